@@ -164,7 +164,8 @@ func (c *Client) Intact(ctx context.Context, state State) (Index, error) {
 	return state.Head.Index.Keeping(func(blob Blob) bool { return sound[blob] }), nil
 }
 
-// HasPlain reports whether an item's plain body is body. One larger than a segment is judged by its length alone.
+// HasPlain reports whether an item's plain body is body. One larger than a segment is downloaded
+// for that: Redis would stall several times longer to digest it than to send it.
 func (c *Client) HasPlain(ctx context.Context, state State, body []byte) (bool, error) {
 	switch head := state.Head; {
 	case !state.Exists || head.PlainSize != int64(len(body)):
@@ -172,7 +173,8 @@ func (c *Client) HasPlain(ctx context.Context, state State, body []byte) (bool, 
 	case head.inline != nil:
 		return *head.inline == string(body), nil
 	case head.PlainSize > segmentSize:
-		return true, nil
+		values, err := c.readFields(ctx, &c.bulk, c.Key(state.ID), fieldBody)
+		return err == nil && text(values[0]) == string(body), err
 	}
 	digests, err := c.digests(ctx, state.ID, []string{fieldBody})
 	return err == nil && digests[0] == digest(body), err

@@ -240,14 +240,32 @@ func TestTheSameBytesAgainRepairAnyDamage(t *testing.T) {
 	}
 }
 
-func TestForceRewritesALargePlainBody(t *testing.T) {
+func TestTheSameBytesAgainRewriteALargePlainBodyOnlyIfItDiffers(t *testing.T) {
 	f := start(t)
 	body := bodytest.Random(1, 300_000)
 	f.publish(body)
-	f.server.Do("HSET", key, "body", string(bodytest.Random(2, len(body))))
-	f.must(f.Publish(t.Context(), id, store.Borrow(body), publisher.Request{Force: true}))
-	if got, _, _ := f.server.HashedGet(id); !bytes.Equal(got, body) {
-		t.Error("the plain body is still wrong")
+	sent := f.redis.BytesSent()
+	if result := f.publish(body); result.Repaired || f.redis.BytesSent()-sent > 10_000 {
+		t.Errorf("got %+v, for %d bytes", result, f.redis.BytesSent()-sent)
+	}
+	damaged := bytes.Clone(body)
+	damaged[len(body)-1]++
+	f.server.Do("HSET", key, "body", string(damaged))
+	result := f.publish(body)
+	if got, _, _ := f.server.HashedGet(id); !bytes.Equal(got, body) || !result.Repaired {
+		t.Errorf("the plain body is not repaired: %+v", result)
+	}
+}
+
+func TestTheSameBytesAgainDoNotFillRedisToCompareThePlainBody(t *testing.T) {
+	f := start(t)
+	body := bodytest.Text(1, 9<<20)
+	f.publish(body)
+	f.server.Do("CONFIG", "SET", "maxmemory", fmt.Sprint(f.server.InfoInt("used_memory")+1<<20))
+	sent := f.server.InfoInt("total_net_output_bytes")
+	result := f.publish(body)
+	if sent = f.server.InfoInt("total_net_output_bytes") - sent; sent > 1<<20 || result.Repaired || len(result.Warnings) != 1 {
+		t.Errorf("Redis sent %d bytes, and the result is %+v", sent, result)
 	}
 }
 
