@@ -69,12 +69,12 @@ func (d *door) accept(listener net.Listener) error {
 	protocol := &fasthttp.Server{
 		Handler:                      d.handle,
 		HeaderReceived:               ignoreHost,
-		ErrorHandler:                 refuseMalformed,
+		ErrorHandler:                 d.refuseMalformed,
 		Logger:                       d.server.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
 		ReadBufferSize:               maxHeaderSize,
 		WriteBufferSize:              writeBufferSize,
 		MaxRequestBodySize:           maxHeaderSize,
-		ReadTimeout:                  headerTimeout,
+		ReadTimeout:                  d.server.limits.request,
 		IdleTimeout:                  idleTimeout,
 		NoDefaultServerHeader:        true,
 		NoDefaultContentType:         true,
@@ -113,7 +113,12 @@ func isShortage(err error) bool {
 
 // admit returns nil for a connection that it has closed.
 func (d *door) admit(accepted net.Conn) *conn {
-	c := &conn{Conn: accepted, door: d}
+	socket, err := newSocket(accepted)
+	if err != nil {
+		accepted.Close()
+		return nil
+	}
+	c := &conn{socket: socket, door: d}
 	d.mu.Lock()
 	open := len(d.conns)
 	if open < d.limit+spareConnections {
@@ -179,7 +184,7 @@ func ignoreHost(header *fasthttp.RequestHeader) fasthttp.RequestConfig {
 	return fasthttp.RequestConfig{}
 }
 
-func refuseMalformed(ctx *fasthttp.RequestCtx, err error) {
+func (d *door) refuseMalformed(ctx *fasthttp.RequestCtx, err error) {
 	var (
 		tooLarge *fasthttp.ErrSmallBuffer
 		network  net.Error
@@ -190,7 +195,7 @@ func refuseMalformed(ctx *fasthttp.RequestCtx, err error) {
 	case errors.Is(err, fasthttp.ErrBodyTooLarge):
 		fail(ctx, http.StatusRequestEntityTooLarge, "requests have no body here; to change an item, use wakusync publish")
 	case errors.As(err, &network) && network.Timeout():
-		fail(ctx, http.StatusRequestTimeout, fmt.Sprintf("no whole request came within %s", headerTimeout))
+		fail(ctx, http.StatusRequestTimeout, fmt.Sprintf("no whole request came within %s", d.server.limits.request))
 	default:
 		fail(ctx, http.StatusBadRequest, "this is not a well-formed HTTP/1.1 request with a Host header and a percent-encoded path")
 	}

@@ -16,15 +16,15 @@ const (
 	maxWait       = time.Hour
 	// maxVersionsInFlight bounds the versions of one large item that are being sent, and so held in memory.
 	maxVersionsInFlight = 8
-
-	headerTimeout = 10 * time.Second
-	idleTimeout   = 2 * time.Minute
+	idleTimeout         = 2 * time.Minute
 )
 
 // limits are the bounds that depend on the host, or that are too long to reach in a test.
 type limits struct {
 	connections int
 	waiters     int
+	// request is how long a request may take to arrive.
+	request time.Duration
 	// stall is the period in which a reader must take some bytes.
 	stall time.Duration
 	// linger is how long a stop gives a connection that is between requests to send another.
@@ -43,6 +43,7 @@ func defaultLimits() limits {
 	return limits{
 		connections: connections,
 		waiters:     connections / 8 * 7,
+		request:     10 * time.Second,
 		stall:       20 * time.Second,
 		linger:      100 * time.Millisecond,
 		drain:       5 * time.Second,

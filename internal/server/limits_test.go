@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -92,6 +93,43 @@ func TestAStalledReaderLetsGoOfItsVersionInTime(t *testing.T) {
 		t.Errorf("the stalled reader got %v", err)
 	}
 	d.AwaitMetric("wakusync_cut_transfers_total", 1)
+}
+
+func TestARequestMustArriveInTimeThoughAWaitMayTakeLonger(t *testing.T) {
+	d := start(t, func(s *server.Server) { s.LimitRequest(time.Second) })
+	held := "If-None-Match: " + etag(d.Publish(city, []byte("one")))
+	silent, w := dial(t, d), dial(t, d)
+	wantStatus(t, w.send(cityPath+"?wait=1100ms", held).answer(), http.StatusNotModified)
+	wantStatus(t, w.send(cityPath).answer(), http.StatusOK)
+	_, err := io.WriteString(w, "GET /healthz HTTP/1.1\r\n")
+	check(t, err)
+	wantError(t, w.answer(), http.StatusRequestTimeout, "within 1s")
+	wantError(t, silent.answer(), http.StatusRequestTimeout, "within 1s")
+}
+
+func TestSmallAnswersWaitForAReaderWhoseSocketIsFull(t *testing.T) {
+	d := start(t, neverStall)
+	want := body(0, 15<<10)
+	d.Publish(city, want)
+	const requests = 200 // their answers are several times the socket's buffer
+	w := dial(t, d)
+	_, err := io.WriteString(w, strings.Repeat(requestText(cityPath), requests))
+	check(t, err)
+	for i := range requests {
+		if got := w.answer(); !bytes.Equal(got.Body, want) {
+			t.Fatalf("answer %d is %d with %d other bytes", i, got.Status, len(got.Body))
+		}
+	}
+}
+
+func TestAReaderThatTakesNoSmallAnswersIsClosed(t *testing.T) {
+	d := start(t, func(s *server.Server) { s.LimitStall(50 * time.Millisecond) })
+	d.Publish(city, body(0, 15<<10))
+	w := dial(t, d)
+	wantStatus(t, w.send("/healthz").answer(), http.StatusOK)
+	_, err := io.WriteString(w, strings.Repeat(requestText(cityPath), 200))
+	check(t, err)
+	d.AwaitMetric("wakusync_connections", 0)
 }
 
 func TestConnectionsPastTheLimitAreToldSo(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -63,10 +62,6 @@ func (c *conn) ReadFrom(r io.Reader) (int64, error) {
 // send gives up on a reader that takes nothing for a whole period of limits.stall.
 func (t *transfer) send() error {
 	c, s := t.conn, t.conn.door.server
-	raw, err := c.raw()
-	if err != nil {
-		return err
-	}
 	if !c.enlarged {
 		c.enlarged = true
 		_ = c.Conn.(*net.UnixConn).SetWriteBuffer(sendBufferSize) // the kernel may allow less
@@ -81,12 +76,12 @@ func (t *transfer) send() error {
 	}
 	for {
 		before := t.left.start
-		if err := c.writeUntil(time.Now().Add(s.limits.stall)); err != nil {
+		if err := c.limitStall(); err != nil {
 			return err
 		}
 		var failure error
-		err := raw.Write(func(socket uintptr) bool {
-			failure = t.fill(int(socket))
+		err := c.raw.Write(func(fd uintptr) bool {
+			failure = t.fill(int(fd))
 			return !errors.Is(failure, unix.EAGAIN)
 		})
 		switch {
@@ -102,9 +97,9 @@ func (t *transfer) send() error {
 }
 
 // fill sends until the transfer is complete or the socket is full.
-func (t *transfer) fill(socket int) error {
+func (t *transfer) fill(fd int) error {
 	for t.left.start < t.left.end {
-		n, err := t.sendSome(socket)
+		n, err := t.sendSome(fd)
 		switch {
 		case errors.Is(err, unix.EINTR):
 		case err != nil:
