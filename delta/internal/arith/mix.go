@@ -39,8 +39,11 @@ func (c *Coder) bit(m *Mixer, node uint32, bit int32) int32 {
 		return bit
 	}
 	bit = c.rc.code(bit, p)
-	const negligible = 1 << 10
-	if miss := bit<<16 - p; max(miss, -miss) > negligible {
+	// A bit that was foreseen has little to teach the mixer, and a certain one would only make the counters stubborn.
+	const foreseen, certain = 1 << 10, 1 << 5
+	miss := bit<<16 - p
+	off := max(miss, -miss)
+	if off > foreseen {
 		miss = miss >> 4 * (10 + 50*256/(256+m.lessons/4)) // a young mixer learns faster
 		m.lessons = min(m.lessons+1, 1<<20)
 		for i, s := range slots {
@@ -48,7 +51,9 @@ func (c *Coder) bit(m *Mixer, node uint32, bit int32) int32 {
 			m.weights[i%MaxContexts][v&15] += (int32(stretch[uint16(v)>>4])*miss + 1<<13) >> 14
 		}
 	}
-	c.count(node, bit)
+	if off > certain {
+		c.count(node, bit)
+	}
 	return bit
 }
 
