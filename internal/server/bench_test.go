@@ -92,7 +92,7 @@ func smallRead(t testing.TB, headers ...string) func() {
 }
 
 func TestAHitAllocatesNothing(t *testing.T) {
-	for _, header := range []string{"Accept: */*", `If-None-Match: "old", *`} {
+	for _, header := range []string{"Accept: */*", "If-None-Match: *", `If-None-Match: "old", W/"older"`} {
 		const inTheReader = 1
 		if got := testing.AllocsPerRun(2000, smallRead(t, header)); got > inTheReader {
 			t.Errorf("with %s, a read allocates %v times", header, got-inTheReader)

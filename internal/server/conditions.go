@@ -13,7 +13,7 @@ import (
 type conditions struct {
 	ifMatch     [][]byte // one value for each line of the header
 	ifNoneMatch [][]byte
-	ifRange     []byte
+	ifRange     [][]byte
 	ranges      []byte
 }
 
@@ -27,7 +27,7 @@ func (c *conditions) evaluate(etag []byte, size int64) (int, span) {
 		return http.StatusPreconditionFailed, span{}
 	case listsTag(c.ifNoneMatch, etag, true):
 		return http.StatusNotModified, span{}
-	case len(c.ranges) == 0, len(c.ifRange) > 0 && !sameTag(c.ifRange, etag):
+	case len(c.ranges) == 0, len(c.ifRange) > 0 && !sameTag(c.ifRange[0], etag):
 		return http.StatusOK, span{0, size}
 	}
 	return selectRange(c.ranges, size)
@@ -35,12 +35,16 @@ func (c *conditions) evaluate(etag []byte, size int64) (int, span) {
 
 func listsTag(lines [][]byte, etag []byte, weak bool) bool {
 	for _, line := range lines {
+		if string(line) == "*" || sameTag(line, etag) {
+			return true
+		}
+		// Another server's tag may hold commas, but no piece of it is in quotes at both ends.
 		for tag := range bytes.SplitSeq(line, []byte(",")) {
 			tag = bytes.TrimSpace(tag)
 			if weak {
 				tag = bytes.TrimPrefix(tag, []byte("W/"))
 			}
-			if string(tag) == "*" || sameTag(tag, etag) {
+			if bytes.Equal(tag, etag) {
 				return true
 			}
 		}

@@ -27,6 +27,10 @@ func TestPreconditionsApplyInTheOrderOfTheRFC(t *testing.T) {
 		{ifNoneMatch: "\"x\"\n\"ab\"", want: 304},
 		{ifNoneMatch: `"abc", "a"`, want: 200},
 		{ifNoneMatch: `"ab"`, ranges: "bytes=900-", want: 304},
+		{ifNoneMatch: `"x,*,y"`, want: 200},
+		{ifNoneMatch: `"x,ab,y"`, want: 200},
+		{ifNoneMatch: `W/*`, want: 200},
+		{ifMatch: `"x,*,y"`, want: 412},
 		{ifMatch: `"x", "ab"`, want: 200},
 		{ifMatch: `*`, want: 200},
 		{ifMatch: `W/"ab"`, want: 412},
@@ -37,7 +41,7 @@ func TestPreconditionsApplyInTheOrderOfTheRFC(t *testing.T) {
 		{ifRange: `"x"`, ranges: "bytes=900-", want: 200},
 		{ifRange: "Sat, 29 Oct 1994 19:43:31 GMT", ranges: "bytes=0-1", want: 200},
 	} {
-		c := conditions{lines(tc.ifMatch), lines(tc.ifNoneMatch), []byte(tc.ifRange), []byte(tc.ranges)}
+		c := conditions{lines(tc.ifMatch), lines(tc.ifNoneMatch), lines(tc.ifRange), []byte(tc.ranges)}
 		if got, _ := c.evaluate([]byte(`"ab"`), 100); got != tc.want {
 			t.Errorf("%+v: got %d", tc, got)
 		}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"net"
 	"os"
 	"sync/atomic"
@@ -30,6 +31,13 @@ type conn struct {
 	transfer   transfer
 	handle     *os.File // rides on the next write
 	enlarged   bool
+	lineEnded  bool // the request's first line is complete
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	n, err := c.socket.Read(p)
+	c.lineEnded = c.lineEnded || bytes.IndexByte(p[:n], '\n') >= 0
+	return n, err
 }
 
 // Write sends p, with the handle if one is waiting.

@@ -162,6 +162,7 @@ func (d *door) each(do func(*conn)) {
 func (d *door) handle(ctx *fasthttp.RequestCtx) {
 	c := ctx.Conn().(*conn)
 	c.used.Store(true)
+	c.lineEnded = false
 	switch {
 	case c.overLimit:
 		fail(ctx, http.StatusServiceUnavailable, fmt.Sprintf("too many connections; the limit is %d", d.limit))
@@ -190,6 +191,8 @@ func (d *door) refuseMalformed(ctx *fasthttp.RequestCtx, err error) {
 		network  net.Error
 	)
 	switch {
+	case errors.As(err, &tooLarge) && !ctx.Conn().(*conn).lineEnded:
+		fail(ctx, http.StatusRequestURITooLong, fmt.Sprintf("the request's path and query are over the limit of %d bytes", maxHeaderSize))
 	case errors.As(err, &tooLarge):
 		fail(ctx, http.StatusRequestHeaderFieldsTooLarge, fmt.Sprintf("the request's headers are over the limit of %d bytes", maxHeaderSize))
 	case errors.Is(err, fasthttp.ErrBodyTooLarge):

@@ -89,7 +89,10 @@ func (c *conn) readHeaders(header *fasthttp.RequestHeader, withRange bool) (fres
 	c.conditions.ifNoneMatch = append(c.conditions.ifNoneMatch[:0], header.PeekAll("If-None-Match")...)
 	c.conditions.ranges = nil
 	if withRange {
-		c.conditions.ranges, c.conditions.ifRange = header.Peek("Range"), header.Peek("If-Range")
+		c.conditions.ranges = header.Peek("Range")
+	}
+	if len(c.conditions.ranges) > 0 {
+		c.conditions.ifRange = append(c.conditions.ifRange[:0], header.PeekAll("If-Range")...)
 	}
 	for _, line := range header.PeekAll("Cache-Control") {
 		for directive := range bytes.SplitSeq(line, []byte(",")) {

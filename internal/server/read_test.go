@@ -130,6 +130,7 @@ func TestBadRequestsAreToldWhy(t *testing.T) {
 		{requestText("/v1/events?item=other/x"), 404, "does not follow"},
 		{requestText("/v1/status?namespace=other"), 404, "does not follow"},
 		{requestText(cityPath, "Cookie: "+strings.Repeat("x", server.MaxHeaderSize)), 431, "limit"},
+		{requestText(cityPath + strings.Repeat("x", server.MaxHeaderSize)), 414, "limit"},
 		{"PUT " + cityPath + " HTTP/1.1\r\nHost: x\r\nContent-Length: 1\r\n\r\ny", 405, "publish"},
 		{"PUT " + cityPath + " HTTP/1.1\r\nHost: x\r\nContent-Length: 99999999\r\n\r\n", 413, "publish"},
 		{"hello\r\n\r\n", 400, "HTTP/1.1"},
@@ -140,6 +141,21 @@ func TestBadRequestsAreToldWhy(t *testing.T) {
 		check(t, err)
 		wantError(t, w.answer(), tc.status, tc.part)
 	}
+}
+
+func TestAnEmptyIfRangeGetsTheWholeBody(t *testing.T) {
+	d := start(t)
+	d.Publish(city, []byte("whole"))
+	w := dial(t, d)
+	wantStatus(t, w.send(cityPath, "Range: bytes=1-2", "If-Range:").answer(), http.StatusOK)
+	wantStatus(t, w.send(cityPath, "Range: bytes=1-2").answer(), http.StatusPartialContent)
+}
+
+func TestAnEmptyLineBeforeARequestIsIgnored(t *testing.T) {
+	w := dial(t, start(t))
+	_, err := io.WriteString(w, "\r\n")
+	check(t, err)
+	wantStatus(t, w.send("/healthz").answer(), http.StatusOK)
 }
 
 func TestTheHostMayBeTheSocketsPath(t *testing.T) {

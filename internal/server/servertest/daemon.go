@@ -4,7 +4,6 @@ package servertest
 import (
 	"context"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -16,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/wakusync/wakusync/client"
+	"github.com/wakusync/wakusync/internal/bodytest"
 	"github.com/wakusync/wakusync/internal/metrics"
 	"github.com/wakusync/wakusync/internal/redistest"
 	"github.com/wakusync/wakusync/internal/server"
@@ -177,8 +177,7 @@ func ShortTempDir(t testing.TB) string {
 
 // Body returns one of a series of versions, which differ at both ends and share the random bytes between.
 func Body(version, size int) []byte {
-	body := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(body)
+	body := bodytest.Random(0, size)
 	mark := "version " + strconv.Itoa(version) + ";"
 	copy(body[max(size-len(mark), 0):], mark)
 	copy(body, mark)
