@@ -12,7 +12,6 @@ import (
 
 	"github.com/wakusync/wakusync/cache"
 	"github.com/wakusync/wakusync/internal/config"
-	"github.com/wakusync/wakusync/internal/deliver"
 	"github.com/wakusync/wakusync/internal/fleet"
 	"github.com/wakusync/wakusync/internal/metrics"
 	"github.com/wakusync/wakusync/internal/server"
@@ -99,12 +98,4 @@ func (d *daemon) replicaOptions(c *config.Config) wsync.Options {
 		options.MemoryLimit = defaultMemoryLimit()
 	}
 	return options
-}
-
-// serveConfig does the work that starts afresh with each configuration.
-func (d *daemon) serveConfig(ctx context.Context, c *config.Config) error {
-	d.reporter.Rename(setup.HostName(c))
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return deliver.Run(ctx, d.replica, c.Namespaces, c.StateDir, d.Log) })
-	return group.Wait()
 }

@@ -11,11 +11,13 @@ import (
 
 	"github.com/wakusync/wakusync/internal/clock"
 	"github.com/wakusync/wakusync/internal/config"
+	"github.com/wakusync/wakusync/internal/deliver"
 	"github.com/wakusync/wakusync/internal/mirror"
+	"github.com/wakusync/wakusync/internal/setup"
 )
 
-// serveAgainAfter is the pause after serveConfig has failed.
-const serveAgainAfter = 5 * time.Second
+// deliverAgainAfter is the pause after delivery has failed.
+const deliverAgainAfter = 5 * time.Second
 
 // keepConfigured serves the configuration, and replaces it on a signal or at the word of `systemctl reload`.
 func (d *daemon) keepConfigured(ctx context.Context) error {
@@ -34,7 +36,7 @@ func (d *daemon) keepConfigured(ctx context.Context) error {
 	var unit unitState
 	running.Go(func() { unit.announceStart(ctx, d.replica) })
 
-	stop := d.startServing(ctx, d.config)
+	stop := d.startDelivering(ctx, d.config)
 	defer func() { stop() }()
 	for {
 		answer := func(error) {}
@@ -52,7 +54,7 @@ func (d *daemon) keepConfigured(ctx context.Context) error {
 		} else {
 			stop()
 			if err = d.apply(ctx, next); err == nil {
-				stop = d.startServing(ctx, next)
+				stop = d.startDelivering(ctx, next)
 			}
 		}
 		reloaded()
@@ -60,14 +62,18 @@ func (d *daemon) keepConfigured(ctx context.Context) error {
 	}
 }
 
-// startServing runs serveConfig until stop is called. A failure, such as a mirror that
-// was deleted and cannot be made again, is no reason to take the bodies from the socket.
-func (d *daemon) startServing(ctx context.Context, c *config.Config) (stop func()) {
+// startDelivering keeps the mirrors and runs the hooks until stop is called. A failure, such as a
+// mirror that was deleted and cannot be made again, is no reason to take the bodies from the socket.
+func (d *daemon) startDelivering(ctx context.Context, c *config.Config) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	var serving sync.WaitGroup
-	serving.Go(func() {
-		for last := ""; ctx.Err() == nil; _ = clock.Sleep(ctx, serveAgainAfter) {
-			if err := d.serveConfig(ctx, c); err != nil && ctx.Err() == nil && err.Error() != last {
+	var delivering sync.WaitGroup
+	delivering.Go(func() {
+		for last := ""; ctx.Err() == nil; _ = clock.Sleep(ctx, deliverAgainAfter) {
+			err := deliver.Run(ctx, d.replica, c.Namespaces, c.StateDir, d.Log)
+			if err == nil || ctx.Err() != nil {
+				return
+			}
+			if err.Error() != last {
 				last = err.Error()
 				d.Log.Error("cannot deliver; retrying", "error", err)
 			}
@@ -75,7 +81,7 @@ func (d *daemon) startServing(ctx context.Context, c *config.Config) (stop func(
 	})
 	return func() {
 		cancel()
-		serving.Wait()
+		delivering.Wait()
 	}
 }
 
@@ -85,6 +91,7 @@ func (d *daemon) apply(ctx context.Context, next *config.Config) error {
 		return err
 	}
 	d.config = next
+	d.reporter.Rename(setup.HostName(next))
 	d.Log.SetLevel(hclog.LevelFromString(next.LogLevel))
 	d.Log.Info("configuration loaded", "namespaces", len(next.Namespaces))
 	return nil

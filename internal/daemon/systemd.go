@@ -118,7 +118,8 @@ func statusLine(status wsync.Status) string {
 	}
 	line := "STATUS=" + strings.Join(parts, ", ") + "; " + humanize.IBytes(uint64(bytes)) + " held"
 	if status.Error != "" {
-		line += "; " + item.Printable(status.Error)
+		// systemd drops a whole message of more than 4 KiB, and with it the READY=1 or WATCHDOG=1 in it.
+		line += fmt.Sprintf("; %.500s", item.Printable(status.Error))
 	}
 	return line
 }
