@@ -8,7 +8,9 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -71,7 +73,23 @@ func (c *Client) do(request *http.Request) (*http.Response, error) {
 		response.Body.Close()
 		return nil, err
 	}
+	response.Body = &stream{ReadCloser: response.Body, ctx: request.Context(), client: c}
 	return response, nil
+}
+
+// stream gives a transfer that breaks off the same error as a failure to connect.
+type stream struct {
+	io.ReadCloser
+	ctx    context.Context
+	client *Client
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	n, err := s.ReadCloser.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = s.client.unreachable(s.ctx, err)
+	}
+	return n, err
 }
 
 func (c *Client) get(ctx context.Context, target string) (*http.Response, error) {

@@ -64,7 +64,7 @@ func (c *Client) Watch(ctx context.Context, only ...item.ID) iter.Seq2[Event, er
 			response, err := c.get(ctx, "/v1/events?"+query.Encode())
 			if err == nil {
 				pace, reported = retry{}, false
-				err = w.relay(&stream{ReadCloser: response.Body, ctx: ctx, client: c})
+				err = w.relay(response.Body)
 				response.Body.Close()
 			}
 			switch {

@@ -45,20 +45,17 @@ type MappedFollower[T any] struct{ *tracker[T] }
 // point into. A value that is an [io.Closer] is closed just before its mapping is released.
 func FollowMapped[T any](ctx context.Context, c *Client, id item.ID, decode func(data []byte) (T, error)) (*MappedFollower[T], error) {
 	t, err := track(ctx, id, func(ctx context.Context, options ...Option) (*version[T], error) {
-		data, info, err := c.mapBody(ctx, id, options...)
+		mapping, err := c.Open(ctx, id, options...)
 		if err != nil {
 			return nil, err
 		}
-		value, err := decode(data)
-		if err != nil {
-			return &version[T]{info: info, free: func() { unmap(data) }}, err
-		}
-		return &version[T]{value: value, info: info, free: func() {
-			if closer, ok := any(value).(io.Closer); ok {
+		value, err := decode(mapping.body.value)
+		return &version[T]{value: value, info: mapping.Info, free: func() {
+			if closer, ok := any(value).(io.Closer); ok && err == nil {
 				_ = closer.Close()
 			}
-			unmap(data)
-		}}, nil
+			_ = mapping.Close()
+		}}, err
 	})
 	if err != nil {
 		return nil, err

@@ -77,22 +77,7 @@ func (c *Client) Stream(ctx context.Context, id item.ID, options ...Option) (io.
 		response.Body.Close()
 		return nil, Info{}, err
 	}
-	return &stream{ReadCloser: response.Body, ctx: ctx, client: c}, info, nil
-}
-
-// stream gives a transfer that breaks off the same error as a failure to connect.
-type stream struct {
-	io.ReadCloser
-	ctx    context.Context
-	client *Client
-}
-
-func (s *stream) Read(p []byte) (int, error) {
-	n, err := s.ReadCloser.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = s.client.unreachable(s.ctx, err)
-	}
-	return n, err
+	return response.Body, info, nil
 }
 
 func newRead(ctx context.Context, prefix string, id item.ID, options []Option) (*http.Request, error) {

@@ -90,7 +90,7 @@ func (c *Client) Status(ctx context.Context, namespaces ...string) (Status, erro
 	}
 	defer response.Body.Close()
 	var status Status
-	if err := json.NewDecoder(&stream{ReadCloser: response.Body, ctx: ctx, client: c}).Decode(&status); err != nil {
+	if err := json.NewDecoder(response.Body).Decode(&status); err != nil {
 		return Status{}, fmt.Errorf("read status: %w", err)
 	}
 	return status, nil

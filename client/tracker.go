@@ -13,26 +13,6 @@ import (
 // longPoll is how long one request of a follower waits for another version.
 const longPoll = 30 * time.Second
 
-// version is a decoded body.
-type version[T any] struct {
-	value T
-	info  Info
-	uses  useCount
-	free  func()
-}
-
-func (v *version[T]) giveBack() {
-	if v.uses.end() {
-		go v.free() // unmapping a large body takes milliseconds, which a lookup should not pay
-	}
-}
-
-func (v *version[T]) retire() {
-	if v.uses.retire() {
-		v.free()
-	}
-}
-
 // loader reads and decodes a version. If only the decoding fails, it returns the version beside the error.
 type loader[T any] func(ctx context.Context, options ...Option) (*version[T], error)
 
@@ -104,7 +84,7 @@ func (t *tracker[T]) update(ctx context.Context, wait time.Duration) error {
 func (t *tracker[T]) borrow() *version[T] {
 	for {
 		v := t.current.Load()
-		if v.uses.begin() {
+		if v.borrow() {
 			return v
 		}
 		if t.current.Load() == v { // only Close retires a version without replacing it first
