@@ -84,7 +84,7 @@ func (r *Replica) forget(e *entry) {
 	r.settleGuess(e)
 	r.markChecked(e)
 	r.hold(e, nil)
-	e.gone = true
+	e.gone, e.absent = true, false // so that its readers look again
 	e.adoptWaiters()
 	e.wakeWaiters(nil)
 	if e.timer != nil {

@@ -29,6 +29,13 @@ type namespace struct {
 	fetches, swaps, evictions, failures int64
 }
 
+func newNamespace() *namespace {
+	return &namespace{
+		entries: make(map[string]*entry), floors: make(map[string]item.Version), dropped: make(map[string]bool),
+		warnings: rate.Sometimes{Interval: time.Second},
+	}
+}
+
 // raiseFloor notes a version or removal whose signature has been checked.
 func (ns *namespace) raiseFloor(name string, v item.Version) {
 	if v.Order >= ns.floors[name].Order {
@@ -85,13 +92,6 @@ const (
 	routine         // paced
 	urgent          // at once
 )
-
-// check is the outcome of asking Redis about an item, shared by all who wait for it.
-type check struct {
-	done   chan struct{}
-	absent bool
-	err    error
-}
 
 // trouble is a version that failed a check.
 type trouble struct {
@@ -152,20 +152,4 @@ func (e *entry) problem() string {
 		return e.deliveryErr.Error()
 	}
 	return ""
-}
-
-// wakeWaiters ends the wait of those who joined the check under way.
-func (e *entry) wakeWaiters(err error) {
-	for _, c := range e.current {
-		c.absent, c.err = e.absent, err
-		close(c.done)
-	}
-	e.current = nil
-}
-
-// adoptWaiters lets the check that now begins, or fails, stand for the next one.
-func (e *entry) adoptWaiters() {
-	if e.next != nil {
-		e.current, e.next = append(e.current, e.next), nil
-	}
 }

@@ -175,6 +175,7 @@ func (s *session) swap(p *probe, next candidate) {
 		version.Published = p.asked.UnixMilli()
 	}
 	s.hold(e, next.Body)
+	delete(e.ns.dropped, e.name)
 	e.version, e.stamp = version, next.Head.Stamp
 	if e.ns.isSigned() {
 		e.ns.raiseFloor(e.name, version)

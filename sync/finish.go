@@ -76,6 +76,9 @@ func (s *session) fail(p *probe, err error) {
 			e.ns.failures++
 			s.logAbout(e, warn, "cannot check the item", "error", err)
 		}
+		if !e.checked {
+			s.link.obstacle = err
+		}
 		s.update(e, func() { e.stale, e.touched, e.remark = true, true, err.Error() })
 		e.wakeWaiters(err)
 		if s.release(p); e.guessed && e.queued == idle {
@@ -103,11 +106,6 @@ func (s *session) reject(p *probe, err error) {
 		e.ns.failures++
 	}
 	e.trouble, e.absent = t, false
-}
-
-// noteSynced records the end of the first pass.
-func (r *Replica) noteSynced() {
-	r.link.synced = r.link.synced || r.link.scanned && r.census.unchecked == 0
 }
 
 const (

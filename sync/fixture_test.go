@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -67,8 +69,15 @@ func newFixture(t *testing.T, redisArgs ...string) *fixture {
 	return f
 }
 
-// start runs the replica, after stopping the one before.
+// start launches the replica, and waits until it has heard from Redis or failed to.
 func (f *fixture) start() {
+	f.t.Helper()
+	f.launch()
+	f.await("a first answer, or none", func() bool { return f.Status().Synced || f.Status().Error != "" })
+}
+
+// launch runs the replica, after stopping the one before.
+func (f *fixture) launch() {
 	f.t.Helper()
 	f.stop()
 	var disk *store.Disk
@@ -94,7 +103,6 @@ func (f *fixture) start() {
 			disk.Close()
 		}
 	})
-	f.await("a first answer, or none", func() bool { return f.Status().Synced || f.Status().Error != "" })
 }
 
 func (f *fixture) check(err error) {
@@ -183,6 +191,11 @@ func (f *fixture) offline(change func()) {
 }
 
 func (f *fixture) counters() wsync.Counters { return f.Status().Namespaces[0].Counters }
+
+func (f *fixture) filesOnDisk() int {
+	files, _ := os.ReadDir(filepath.Join(f.stateDir, "bodies"))
+	return len(files)
+}
 
 // polls returns the number of scripts that Redis has run.
 func (f *fixture) polls() int { return f.server.Calls("evalsha_ro") + f.server.Calls("evalsha") }

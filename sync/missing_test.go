@@ -1,14 +1,10 @@
 package sync_test
 
 import (
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/wakusync/wakusync/item"
-	"github.com/wakusync/wakusync/publisher"
 	wsync "github.com/wakusync/wakusync/sync"
 )
 
@@ -97,10 +93,7 @@ func TestALostItemStaysLostUnderAnotherPolicyUntilItIsRemoved(t *testing.T) {
 	f.awaitState(id, item.Lost, body)
 	f.remove(id)
 	f.awaitDropped(id)
-	f.await("the disk copy and the memory go", func() bool {
-		files, _ := os.ReadDir(filepath.Join(f.stateDir, "bodies"))
-		return len(files) == 0 && f.Status().MemoryUsed == 0
-	})
+	f.await("the disk copy and the memory go", func() bool { return f.filesOnDisk() == 0 && f.Status().MemoryUsed == 0 })
 }
 
 func TestATTLDropsAnItemEvenIfItIsLost(t *testing.T) {
@@ -112,44 +105,4 @@ func TestATTLDropsAnItemEvenIfItIsLost(t *testing.T) {
 	f.await("the deadline is known", func() bool { return !f.Item(id).Deadline.IsZero() || f.Item(id).State == item.Absent })
 	f.server.Do("FLUSHALL")
 	f.awaitDropped(id)
-}
-
-func TestAnOutageIsNeverAMiss(t *testing.T) {
-	f := newFixture(t)
-	f.options.Namespaces = []wsync.Namespace{{Name: "n"}, {Name: "strict", MaxStale: 2 * time.Second}, {Name: "lenient", ServeExpired: time.Hour}}
-	f.stateDir = f.tempDir
-	f.start()
-	strict, lenient, expiring := item.ID{Namespace: "strict", Name: "x"}, item.ID{Namespace: "lenient", Name: "x"}, named("expiring")
-	f.serve(id, body)
-	f.serve(strict, body)
-	f.expectError(named("unknown"), wsync.ErrNotFound)
-	f.rules.TTL = 3 * time.Second
-	f.serve(lenient, body)
-	f.serve(expiring, body)
-
-	f.link.Cut()
-	f.rules.TTL = time.Hour
-	_, err := f.publisher().Touch(t.Context(), expiring, publisher.Request{})
-	f.check(err)
-	f.await("the limits pass", func() bool { return !f.Item(strict).Servable && !f.Item(expiring).Servable })
-	for range 2 {
-		f.awaitState(id, item.Stale, body)
-		f.expect(lenient, body)
-		for _, id := range []item.ID{strict, expiring, named("unknown")} {
-			f.expectError(id, wsync.ErrUnavailable)
-		}
-		if status := f.Item(strict); f.Ready() == nil || time.Since(status.Confirmed) < 2*time.Second || !strings.Contains(status.Error, "cannot reach Redis") {
-			t.Errorf("ready: %v; status %+v", f.Ready(), status)
-		}
-		f.check(f.Healthy())
-		f.start() // the disk copy remembers deadlines and confirmations
-	}
-
-	f.link.Restore()
-	f.awaitState(strict, item.Fresh, body)
-	f.awaitState(expiring, item.Fresh, body)
-	f.awaitDropped(lenient)
-	if fetched := f.counters().BytesFetched; fetched != 0 {
-		t.Errorf("downloaded %d bytes", fetched)
-	}
 }

@@ -26,7 +26,7 @@ type probe struct {
 // poll asks about a batch and acts on the answers. It reports false if Redis seems to be gone.
 func (s *session) poll(ctx context.Context, batch []*entry) bool {
 	probes, questions := s.ask(batch)
-	done := s.pulse.awaitRedis()
+	done := s.pulse.excuse()
 	for i, answer := range s.redis.Poll(ctx, questions...) {
 		probes[i].answer = answer
 	}
@@ -35,7 +35,7 @@ func (s *session) poll(ctx context.Context, batch []*entry) bool {
 
 	unanswered := func(p *probe) bool { return errors.Is(p.answer.Err, cache.ErrUnavailable) }
 	silent := !slices.ContainsFunc(probes, func(p *probe) bool { return !unanswered(p) })
-	if ctx.Err() != nil || silent && !s.ping(ctx) {
+	if ctx.Err() != nil || silent && s.isDown(ctx) {
 		s.mu.Lock()
 		defer s.unlock()
 		for _, p := range probes {

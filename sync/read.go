@@ -20,13 +20,6 @@ var (
 	ErrUnavailable = errors.New("unavailable")
 )
 
-const (
-	// briefWait is how long a read waits for an item that should have been here already.
-	briefWait = 3 * time.Second
-	// longWait is how long it waits for a fetch that it asked for.
-	longWait = 30 * time.Second
-)
-
 // Reading is one whole version of an item.
 type Reading struct {
 	// Body is the caller's to release.
@@ -37,20 +30,19 @@ type Reading struct {
 	Confirmed time.Time
 }
 
-// Read returns the version held. If there is none, and Redis may have one, it waits a little for that.
+// Read returns the version held. If there is none that can be served, and Redis may have one, it waits a little for that.
 func (r *Replica) Read(ctx context.Context, id item.ID) (Reading, error) {
 	now := time.Now()
 	r.mu.RLock()
 	_, e, err := r.lookup(id)
-	// Past its deadline an item is asked about first, in case the TTL was renewed.
-	if e == nil || e.body == nil || passed(e.deadline, now) && !e.stale {
+	if r.mustAsk(e, now) {
 		r.mu.RUnlock()
 		if err != nil {
 			return Reading{}, err
 		}
 		return r.readThrough(ctx, id, false)
 	}
-	reading, renew, err := r.serve(e, now)
+	reading, renew, err := r.serve(e, false, now)
 	r.mu.RUnlock()
 	if err == nil {
 		e.hits.Add(1)
@@ -60,6 +52,20 @@ func (r *Replica) Read(ctx context.Context, id item.ID) (Reading, error) {
 		r.wantRenewal(e)
 	}
 	return reading, err
+}
+
+// mustAsk reports whether a read of an entry, which may be nil, has to wait for Redis. The caller holds the mutex.
+func (r *Replica) mustAsk(e *entry, now time.Time) bool {
+	switch {
+	case e == nil || e.body == nil:
+		return true
+	case r.link.down != nil:
+		return false
+	case !e.stale:
+		return passed(e.deadline, now) // the TTL may have been renewed
+	}
+	// After a start or an outage, a copy that is too old to serve need not wait for its turn.
+	return e.remark == "" && e.ns.refusal(&e.holding, true, now) != nil
 }
 
 // ReadFresh asks Redis first, and fails unless it can return the version that was current then.
@@ -77,10 +83,11 @@ func (r *Replica) Held(id item.ID) *store.Body {
 	return nil
 }
 
-// serve hands out an entry's body, and says whether the caller must call wantRenewal. The caller holds the mutex.
-func (r *Replica) serve(e *entry, now time.Time) (reading Reading, renew bool, err error) {
+// serve hands out an entry's body, and says whether the caller must call wantRenewal. unanswered says that
+// the reader has waited for Redis in vain. The caller holds the mutex.
+func (r *Replica) serve(e *entry, unanswered bool, now time.Time) (reading Reading, renew bool, err error) {
 	e.lastRead.Store(now.UnixNano())
-	if err := e.ns.refusal(&e.holding, e.stale, now); err != nil {
+	if err := e.ns.refusal(&e.holding, unanswered || e.stale || r.link.down != nil, now); err != nil {
 		return Reading{}, false, unavailable(e.id(), err)
 	}
 	renew = e.ns.TimeToIdle > 0 && !e.wantsRenewal.Load() && !e.wantsRenewal.Swap(true)
@@ -89,137 +96,40 @@ func (r *Replica) serve(e *entry, now time.Time) (reading Reading, renew bool, e
 
 func (r *Replica) readThrough(ctx context.Context, id item.ID, fresh bool) (Reading, error) {
 	for {
-		check, wait, err := r.join(id, fresh)
+		check, patience, err := r.join(id, fresh)
 		if err != nil {
 			return Reading{}, err
 		}
-		timeout := time.NewTimer(wait)
-		select {
-		case <-check.done:
-			timeout.Stop()
-		case <-timeout.C:
-			return Reading{}, unavailable(id, errors.New("it is still being fetched from Redis"))
-		case <-ctx.Done():
-			return Reading{}, unavailable(id, ctx.Err())
-		}
+		absent, err := check.wait(ctx, patience)
 		switch {
-		case check.err != nil && fresh:
-			return Reading{}, unavailable(id, check.err)
-		case check.err == nil && check.absent:
+		case err != nil && fresh:
+			return Reading{}, unavailable(id, err)
+		case err == nil && absent:
 			return Reading{}, notFound(id)
 		}
-		if reading, held, err := r.serveChecked(id); held {
+		if reading, held, err := r.serveChecked(id, err != nil); held {
 			return reading, err
 		}
-		if check.err != nil {
-			return Reading{}, unavailable(id, check.err)
+		if err != nil {
+			return Reading{}, unavailable(id, err)
 		}
 		// It was evicted or dropped again before this reader woke.
 	}
 }
 
-func (r *Replica) serveChecked(id item.ID) (reading Reading, held bool, err error) {
+// serveChecked serves what is held once a check has ended, or has failed to.
+func (r *Replica) serveChecked(id item.ID, failed bool) (reading Reading, held bool, err error) {
 	r.mu.RLock()
 	_, e, _ := r.lookup(id)
 	renew := false
 	if held = e != nil && e.body != nil; held {
-		reading, renew, err = r.serve(e, time.Now())
+		reading, renew, err = r.serve(e, failed, time.Now())
 	}
 	r.mu.RUnlock()
 	if renew {
 		r.wantRenewal(e)
 	}
 	return reading, held, err
-}
-
-// join returns the check that will answer a read, which it starts unless one will do that is under way.
-func (r *Replica) join(id item.ID, fresh bool) (*check, time.Duration, error) {
-	r.mu.Lock()
-	defer r.unlock()
-	ns, e, err := r.lookup(id)
-	if err != nil {
-		return nil, 0, err
-	}
-	ns.misses.Add(1)
-	now := time.Now()
-	if e != nil {
-		e.lastRead.Store(now.UnixNano())
-	}
-	switch {
-	case r.link.down != nil:
-		return nil, 0, unavailable(id, r.link.down)
-	case fresh:
-	case e == nil && r.knownAbsent(id, now), e != nil && e.settledAbsent() && now.Sub(e.confirmed) < r.absenceLife():
-		return nil, 0, notFound(id)
-	case e != nil && e.body != nil && !passed(e.deadline, now):
-		return answered, longWait, nil // it arrived since the reader looked
-	case e != nil && e.body == nil && e.trouble != nil && !e.busy:
-		return nil, 0, unavailable(id, fmt.Errorf("its only version was refused: %w", e.trouble.err))
-	}
-	if e == nil {
-		if e, err = r.guess(ns, id.Name); err != nil {
-			return nil, 0, unavailable(id, err)
-		}
-	}
-	wait := briefWait
-	if fresh || ns.OnDemand {
-		wait = longWait
-	}
-	if e.busy && !fresh && !e.again {
-		if len(e.current) == 0 {
-			e.current = append(e.current, &check{done: make(chan struct{})})
-		}
-		return e.current[0], wait, nil
-	}
-	if e.next == nil {
-		e.next = &check{done: make(chan struct{})}
-	}
-	r.enqueue(e, urgent)
-	return e.next, wait, nil
-}
-
-// answered is a check that has ended without news.
-var answered = func() *check {
-	c := &check{done: make(chan struct{})}
-	close(c.done)
-	return c
-}()
-
-func (r *Replica) guess(ns *namespace, name string) (*entry, error) {
-	if r.census.guessed >= maxLookups {
-		return nil, fmt.Errorf("%d other unknown names are being looked up, which is the limit", maxLookups)
-	}
-	e, err := r.entryFor(ns, name)
-	if err == nil {
-		e.guessed = true
-		r.census.guessed++
-		r.markChecked(e) // a reader's guess does not hold up the first sync
-	}
-	return e, err
-}
-
-func (e *entry) settledAbsent() bool { return e.state() == item.Absent && !e.touched && !e.busy }
-
-// absenceLife is how long "no such item" is believed. A push ends it sooner.
-func (r *Replica) absenceLife() time.Duration {
-	if r.link.pushes {
-		return 10 * time.Second
-	}
-	return min(r.options.PollInterval, time.Second)
-}
-
-// absenceKey has a fixed size, so that long names cannot make the memory of absences grow.
-func absenceKey(id item.ID) item.Hash { return item.Sum([]byte(id.Namespace + "/" + id.Name)) }
-
-func (r *Replica) rememberAbsence(id item.ID) {
-	if !r.link.interrupted {
-		r.absences.Add(absenceKey(id), time.Now().Add(r.absenceLife()))
-	}
-}
-
-func (r *Replica) knownAbsent(id item.ID, now time.Time) bool {
-	until, ok := r.absences.Peek(absenceKey(id))
-	return ok && now.Before(until)
 }
 
 func notFound(id item.ID) error { return fmt.Errorf("%w: %s", ErrNotFound, id) }

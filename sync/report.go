@@ -2,10 +2,7 @@ package sync
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/wakusync/wakusync/item"
@@ -19,17 +16,17 @@ func (r *Replica) Status() Status {
 		Synced: r.link.synced, Restored: r.link.restored, Connected: r.link.connected, Pushes: r.link.pushes && r.link.connected,
 		MemoryUsed: r.memory.Used(), MemoryLimit: r.memory.Limit(),
 	}
-	if r.link.down != nil {
-		status.Error = r.link.down.Error()
+	if err := r.link.trouble(); err != nil {
+		status.Error = err.Error()
 	}
 	for _, ns := range r.namespaces {
-		status.Namespaces = append(status.Namespaces, ns.status())
+		status.Namespaces = append(status.Namespaces, r.sumUp(ns))
 	}
 	slices.SortFunc(status.Namespaces, func(a, b NamespaceStatus) int { return cmp.Compare(a.Name, b.Name) })
 	return status
 }
 
-func (ns *namespace) status() NamespaceStatus {
+func (r *Replica) sumUp(ns *namespace) NamespaceStatus {
 	status := NamespaceStatus{
 		Name: ns.Name, Kind: ns.kind(), OnDemand: ns.OnDemand, Names: ns.Names, States: make(map[item.State]int), Bytes: ns.bytes,
 		Counters: Counters{
@@ -38,7 +35,7 @@ func (ns *namespace) status() NamespaceStatus {
 		},
 	}
 	var published int64
-	for _, e := range ns.entries {
+	for e := range ns.sweep(r.pauseReading) {
 		if e.guessed {
 			continue
 		}
@@ -73,8 +70,11 @@ func (r *Replica) Items(namespace string) []ItemStatus {
 		if namespace != "" && name != namespace {
 			continue
 		}
-		items = slices.Grow(items, len(ns.entries))
-		for _, e := range ns.entries {
+		count := len(ns.entries)
+		r.mu.RUnlock()
+		items = slices.Grow(items, count) // tens of megabytes at times
+		r.mu.RLock()
+		for e := range ns.sweep(r.pauseReading) {
 			if !e.guessed {
 				items = append(items, r.describe(e, now))
 			}
@@ -82,7 +82,7 @@ func (r *Replica) Items(namespace string) []ItemStatus {
 	}
 	r.mu.RUnlock()
 	slices.SortFunc(items, func(a, b ItemStatus) int { return a.ID.Compare(b.ID) })
-	return items
+	return slices.CompactFunc(items, func(a, b ItemStatus) bool { return a.ID == b.ID })
 }
 
 func (r *Replica) describe(e *entry, now time.Time) ItemStatus {
@@ -103,61 +103,4 @@ func (r *Replica) describe(e *entry, now time.Time) ItemStatus {
 		status.Delivered = e.delivered || !e.ns.Delivers
 	}
 	return status
-}
-
-// Ready returns nil if the first sync is done and every body that is named or followed eagerly can be served.
-// While Redis is unreachable, a disk copy stands in for the first sync.
-func (r *Replica) Ready() error {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	switch link := r.link; {
-	case link.synced, link.down != nil && link.restored:
-	case link.down != nil:
-		return link.down
-	default:
-		return errors.New("the first sync is not done yet")
-	}
-	now := time.Now()
-	for _, ns := range r.namespaces {
-		if ns.OnDemand {
-			continue
-		}
-		for _, e := range ns.entries {
-			if e.body == nil && e.named {
-				return fmt.Errorf("%s is not held: %s", e.id(), cmp.Or(r.describe(e, now).Error, "it is "+string(e.state())))
-			}
-			if err := ns.refusal(&e.holding, e.stale, now); e.body != nil && err != nil {
-				return unavailable(e.id(), err)
-			}
-		}
-	}
-	return nil
-}
-
-// Healthy returns nil while the loop is turning, however Redis is doing. It blocks if the replica is deadlocked.
-func (r *Replica) Healthy() error {
-	r.mu.RLock()
-	limit := 2*r.options.PollInterval + 10*time.Second
-	r.mu.RUnlock()
-	if silence := time.Since(*r.pulse.last.Load()); silence > limit && r.pulse.waiting.Load() == 0 {
-		return fmt.Errorf("the sync loop has not turned for %s", silence.Round(time.Second))
-	}
-	return nil
-}
-
-// pulse shows that the poller is alive.
-type pulse struct {
-	last    atomic.Pointer[time.Time]
-	waiting atomic.Int32
-}
-
-func (p *pulse) beat() { p.last.Store(new(time.Now())) }
-
-// awaitRedis excuses the poller until the function returned is called. Calls to Redis have deadlines of their own.
-func (p *pulse) awaitRedis() (done func()) {
-	p.waiting.Add(1)
-	return func() {
-		p.beat()
-		p.waiting.Add(-1)
-	}
 }

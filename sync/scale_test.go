@@ -2,6 +2,7 @@ package sync
 
 import (
 	"crypto/ed25519"
+	"errors"
 	"strconv"
 	"testing"
 	"time"
@@ -12,15 +13,18 @@ import (
 	"github.com/wakusync/wakusync/store"
 )
 
-// BenchmarkUpkeep reports the longest that a reader waits while the replica goes over 100,000 signed items.
+// BenchmarkUpkeep reports the longest wait for the mutex while the replica goes over 100,000 signed items.
+// It waits as a writer, since every read queues behind one.
 func BenchmarkUpkeep(b *testing.B) {
 	public, private, _ := ed25519.GenerateKey(nil)
+	other, _, _ := ed25519.GenerateKey(nil)
 	options := Options{Namespaces: []Namespace{{Name: "n", TrustedKeys: []ed25519.PublicKey{public}}}}
+	lenient := Options{Namespaces: []Namespace{{Name: "n", TrustedKeys: []ed25519.PublicKey{public, other}}}}
 	r, err := New(options, nil, hclog.NewNullLogger())
 	if err != nil {
 		b.Fatal(err)
 	}
-	r.link.pushes = true
+	r.link.pushes, r.link.synced = true, true
 	body := store.Borrow([]byte("x"))
 	for i := range 100_000 {
 		e, _ := r.entryFor(r.namespaces["n"], strconv.Itoa(i))
@@ -30,8 +34,13 @@ func BenchmarkUpkeep(b *testing.B) {
 		e.version.Sign(e.id(), private)
 	}
 	for name, work := range map[string]func(){
-		"round":  func() { r.queueRound(1, time.Now()); r.vouch(time.Now()) },
-		"reload": func() { r.configure(options) },
+		"round":         func() { r.queueRound(1, time.Now()); r.vouch(time.Now()) },
+		"reload":        func() { r.configure(options) },
+		"withdrawn-key": func() { r.configure(lenient); r.configure(options) },
+		"outage":        func() { r.markDown(errors.New("down")); r.link.down = nil },
+		"status":        func() { r.Status() },
+		"ready":         func() { _ = r.Ready() },
+		"items":         func() { r.Items("") },
 	} {
 		b.Run(name, func(b *testing.B) {
 			var longest time.Duration
@@ -40,11 +49,11 @@ func BenchmarkUpkeep(b *testing.B) {
 				go func() { work(); done <- struct{}{} }()
 				for len(done) == 0 {
 					began := time.Now()
-					r.Held(item.ID{Namespace: "n", Name: "0"}).Release()
+					r.Watch(item.ID{Namespace: "n", Name: "0"}).Close()
 					longest = max(longest, time.Since(began))
 				}
 			}
-			b.ReportMetric(longest.Seconds()*1000, "ms-longest-read")
+			b.ReportMetric(longest.Seconds()*1000, "ms-longest-wait")
 		})
 	}
 }

@@ -24,24 +24,37 @@ func (s *session) keepScanning(ctx context.Context) {
 			return
 		}
 		bytes, err := s.scan(ctx)
+		if ctx.Err() != nil {
+			return
+		}
 		wait := jitter(s.options.ScanInterval)
 		if s.redis.HasPushes() {
 			wait = max(wait, time.Duration(bytes)*time.Second/scanBudget)
 		}
 		if errors.Is(err, cache.ErrUnavailable) {
+			s.noteScan(err)
 			wait = min(wait, s.options.PollInterval)
-		} else if ctx.Err() == nil {
+		} else {
 			if err != nil && !failing {
 				s.log.Warn("cannot look for new names", "error", err)
 			}
 			failing = err != nil
-			s.mu.Lock()
-			s.link.scanned = true
-			s.noteSynced()
-			s.unlock()
+			s.noteScan(nil) // a refusal would not end by waiting, and reads still find their names
 		}
 		due = time.After(wait)
 	}
+}
+
+// noteScan records that a scan has ended, or the outage that cut it short.
+func (r *Replica) noteScan(outage error) {
+	r.mu.Lock()
+	defer r.unlock()
+	if outage != nil {
+		r.link.obstacle = outage
+		return
+	}
+	r.link.scanned = true
+	r.noteSynced()
 }
 
 // scan queues the names in Redis that are followed and not yet known. It returns about how many bytes that took.

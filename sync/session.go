@@ -7,8 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
 	"github.com/wakusync/wakusync/cache"
 	"github.com/wakusync/wakusync/internal/clock"
 )
@@ -58,73 +56,6 @@ func (r *Replica) runSession(ctx context.Context) {
 	}
 }
 
-// persist repeats an attempt to reach Redis until it succeeds, and reports false if ctx ends first.
-func (s *session) persist(ctx context.Context, attempt func() error) bool {
-	longest := min(s.options.PollInterval, 5*time.Second) / 2
-	pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(min(50*time.Millisecond, longest)),
-		backoff.WithMaxInterval(longest), backoff.WithMaxElapsedTime(0))
-	defer s.pulse.awaitRedis()()
-	err := backoff.RetryNotify(attempt, backoff.WithContext(pauses, ctx), func(err error, _ time.Duration) {
-		if s.markDown(err) {
-			s.log.Warn("Redis is unavailable; serving what is held", "error", err)
-		}
-	})
-	return err == nil
-}
-
-// reach waits until Redis answers, and starts a full pass and a scan, since anything may have happened meanwhile.
-func (s *session) reach(ctx context.Context) bool {
-	reached := s.persist(ctx, func() error {
-		s.mu.Lock()
-		s.link.interrupted = false
-		s.unlock()
-		// A connection that broke unnoticed fails once, so one failure says little.
-		count, err := s.redis.Ping(ctx)
-		if count == 0 {
-			count, err = s.redis.Ping(ctx)
-		}
-		if count > 0 {
-			return nil // part of a cluster will do; the items on the rest turn stale one by one
-		}
-		return err
-	})
-	if !reached || ctx.Err() != nil {
-		return false
-	}
-	s.mu.Lock()
-	news := !s.link.connected
-	s.link.connected, s.link.down, s.link.pushes = true, nil, s.redis.HasPushes()
-	s.unlock()
-	if news {
-		s.log.Info("connected to Redis", "address", s.redis.Address())
-	}
-	s.queueAll()
-	s.rescan.raise()
-	s.reached.raise()
-	return true
-}
-
-// markDown makes every item stale, fails the readers who wait, and reports whether that is news.
-func (r *Replica) markDown(err error) (news bool) {
-	r.mu.Lock()
-	defer r.unlock()
-	news = r.link.down == nil
-	r.link.connected, r.link.down = false, err
-	if !news {
-		return false
-	}
-	r.absences.Purge()
-	for e := range r.entries {
-		r.update(e, func() { e.stale = true })
-		e.adoptWaiters()
-		e.wakeWaiters(err)
-		if e.guessed && !e.busy {
-			r.forget(e)
-		}
-	}
-	return true
-}
-
 // pollUntilInterrupted is the poller. It returns when pushes may have been missed, or Redis did not answer.
 func (s *session) pollUntilInterrupted(ctx context.Context) {
 	began := time.Now()
@@ -167,19 +98,13 @@ func (s *session) pollUntilInterrupted(ctx context.Context) {
 			round++
 			vouching = s.queueRound(round, now)
 			// With nothing to poll and no pushes, only a ping shows that Redis has gone.
-			if !s.redis.HasPushes() && now.Sub(lastHeard) > 2*s.options.PollInterval && !s.ping(ctx) {
+			if !s.redis.HasPushes() && now.Sub(lastHeard) > 2*s.options.PollInterval && s.isDown(ctx) {
 				return
 			}
 		case <-ctx.Done():
 			return
 		}
 	}
-}
-
-func (s *session) ping(ctx context.Context) bool {
-	defer s.pulse.awaitRedis()()
-	count, _ := s.redis.Ping(ctx)
-	return count > 0
 }
 
 // nextBatch takes the entries to poll now, and reports whether others are waiting.

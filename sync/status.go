@@ -12,9 +12,10 @@ type Status struct {
 	Synced bool
 	// Restored says that bodies were loaded from the disk copy.
 	Restored bool
-	// Connected says whether the last attempt to ask Redis succeeded; if not, Error says why.
+	// Connected says whether the last attempt to ask Redis succeeded.
 	Connected bool
-	Error     string
+	// Error says why not, or what holds up the first pass, such as a node of a cluster that is down.
+	Error string
 	// Pushes says whether Redis signals changes. Without them, a change is seen at the next poll.
 	Pushes      bool
 	MemoryUsed  int64

@@ -39,9 +39,6 @@ func (r *Replica) Watch(ids ...item.ID) *Watcher {
 	}
 	r.mu.Lock()
 	defer r.unlock()
-	if r.watchers == nil {
-		r.watchers = make(watchers)
-	}
 	for _, id := range w.ids {
 		if r.watchers[id] == nil {
 			r.watchers[id] = make(map[*Watcher]struct{})
