@@ -128,7 +128,7 @@ func (c Change) segmentWrites(key string, skip map[string]bool) []write {
 func (c *Client) commands(writes ...write) []rueidis.Completed {
 	commands := make([]rueidis.Completed, len(writes))
 	for i, w := range writes {
-		command := c.quick.B().Arbitrary(w.name)
+		command := c.quick().B().Arbitrary(w.name)
 		if w.key != "" {
 			command = command.Keys(w.key)
 		}

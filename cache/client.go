@@ -7,8 +7,6 @@ package cache
 
 import (
 	"context"
-	"errors"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -58,10 +56,9 @@ type Pushes interface {
 type Client struct {
 	options Options
 	target  target
-	quick   rueidis.Client // small commands, pushes and transactions
-	bulk    lazyClient     // large replies, each on a connection of its own so that none waits for another
-	spare   lazyClient     // like bulk, to Redis's replicas
-	pushes  bool
+	current atomic.Pointer[quickClient]
+	bulk    lazyClient // large replies, each on a connection of its own so that none waits for another
+	spare   lazyClient // like bulk, to Redis's replicas
 
 	legacyEval  atomic.Bool // the server predates EVALSHA_RO
 	replicas    atomic.Pointer[replicaCount]
@@ -77,55 +74,21 @@ func Dial(ctx context.Context, options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{options: options, target: target, pushes: options.Pushes != nil && len(options.Layouts) > 0}
+	c := &Client{options: options, target: target}
 	c.bulk.option, c.spare.option = target.bulkOption(), target.bulkOption()
 	c.spare.option.ReplicaOnly = true
-	if c.pushes {
-		c.quick, err = connect(ctx, c.trackingOption())
-		c.pushes = !lacksTracking(err)
-	}
-	if !c.pushes {
-		c.quick, err = connect(ctx, target.option)
-	}
+	quick, err := c.dialQuick(ctx, true)
 	if err != nil {
 		target.end()
 		return nil, c.explainDial(err)
 	}
+	c.current.Store(quick)
 	target.shunning.Store(c.isCluster())
 	return c, nil
 }
 
-// lacksTracking tells a server that will not track from one that is merely busy; rueidis has one error for both.
-func lacksTracking(err error) bool {
-	return hasCode(err, "NOPERM") || errors.Is(err, rueidis.ErrNoCache) && !strings.HasPrefix(err.Error(), "BUSY ")
-}
-
-func (c *Client) trackingOption() rueidis.ClientOption {
-	option := c.target.option
-	option.DisableCache = false // it would silently turn tracking off
-	option.ClientTrackingOptions = []string{"BCAST"}
-	for namespace := range c.options.Layouts {
-		option.ClientTrackingOptions = append(option.ClientTrackingOptions, "PREFIX", c.layout(namespace).KeyPrefix)
-	}
-	option.OnInvalidations = func(keys []rueidis.RedisMessage) {
-		if keys == nil {
-			c.options.Pushes.Interrupted()
-		}
-		for _, message := range keys {
-			key, _ := message.ToString()
-			if id, ok := c.configuredID(key); ok {
-				c.options.Pushes.Touched(id)
-			}
-		}
-	}
-	return option
-}
-
-// HasPushes reports whether Options.Pushes is in effect; it needs RESP3 client tracking.
-func (c *Client) HasPushes() bool { return c.pushes }
-
 // FailsOver reports whether Redis can replace a dead primary by itself, as under Sentinel or in a cluster.
-func (c *Client) FailsOver() bool { return c.quick.Mode() != rueidis.ClientModeStandalone }
+func (c *Client) FailsOver() bool { return c.quick().Mode() != rueidis.ClientModeStandalone }
 
 // Address names the server for messages. It holds no secret.
 func (c *Client) Address() string { return c.target.address }
@@ -139,7 +102,7 @@ func (c *Client) Close() {
 	var closing sync.WaitGroup
 	closing.Go(c.bulk.close)
 	closing.Go(c.spare.close)
-	c.quick.Close()
+	c.quick().Close()
 	closing.Wait()
 }
 

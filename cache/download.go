@@ -62,7 +62,7 @@ func (c *Client) startDownload(ctx context.Context, key string, route Route, opt
 
 func (c *Client) hasSpare() bool {
 	failed := c.spareFailed.Load()
-	return c.options.UseReplicas && c.quick.Mode() != rueidis.ClientModeStandalone &&
+	return c.options.UseReplicas && c.quick().Mode() != rueidis.ClientModeStandalone &&
 		(failed == nil || time.Since(*failed) > spareRest*c.options.Timeout)
 }
 

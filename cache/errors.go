@@ -47,7 +47,7 @@ func (c *Client) explain(err error) error {
 		return fmt.Errorf("%w at %s: %s", ErrUnavailable, at, c.networkCause(err))
 	}
 	message := redact(item.Printable(reply.Error()))
-	standalone := c.quick != nil && c.quick.Mode() == rueidis.ClientModeStandalone
+	standalone := c.quick() != nil && c.quick().Mode() == rueidis.ClientModeStandalone
 	switch {
 	case hasCode(err, "WRONGPASS", "NOAUTH") && c.target.option.Sentinel.MasterSet != "":
 		return fmt.Errorf("%w: the Sentinels at %s or their primary want another password; "+
@@ -134,7 +134,7 @@ func hasCode(err error, codes ...string) bool {
 	if !errors.As(err, &reply) {
 		return false
 	}
-	message := reply.Error()
+	message := strings.TrimPrefix(reply.Error(), "EXECABORT Transaction discarded because of: ")
 	if strings.HasPrefix(message, "Error running script") { // Redis 6 puts the code of a script's command further on
 		_, message, _ = strings.Cut(message, ": -")
 	}

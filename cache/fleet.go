@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,6 +47,9 @@ return ARGV[2]`)
 // EditReport makes an edit at one instant, renews the report, and returns the mark that it then has.
 // If that is not edit.Mark, the report was lost, set back or taken over, and nothing was written.
 func (c *Client) EditReport(ctx context.Context, id string, edit ReportEdit) (mark string, err error) {
+	if edit.After == "" && c.forbidsReport(ctx, reportPrefix+id) {
+		return "", fmt.Errorf("%w: this user may not write a report (`wakusync check` shows what the ACL lacks)", ErrDenied)
+	}
 	args := []string{edit.After, edit.Mark, reportSeconds}
 	for field, value := range edit.Fields {
 		args = append(args, field, value)
@@ -57,15 +61,26 @@ func (c *Client) EditReport(ctx context.Context, id string, edit ReportEdit) (ma
 	return mark, nil
 }
 
+// reportIsForbidden answers 1 if Redis can tell that the ACL would refuse editReport on the key ARGV[1].
+var reportIsForbidden = readScript(`local may, key = redis.acl_check_cmd, ARGV[1]
+if not may or may('EVALSHA', '', 1, key) and may('UNLINK', key) and may('HSET', key, '', '') and may('EXPIRE', key, 1) then return 0 end
+return 1`)
+
+// forbidsReport asks first, since each refusal would enter ACL LOG and a daemon that only reads keeps trying.
+func (c *Client) forbidsReport(ctx context.Context, key string) bool {
+	forbidden, _ := c.on(ctx, c.shardOf(key), c.command(call{script: reportIsForbidden, args: []string{key}}, true)).AsBool()
+	return forbidden
+}
+
 // RenewReport keeps a report for another ReportLife, in as few bytes as can be, and says whether it was there.
 func (c *Client) RenewReport(ctx context.Context, id string) (bool, error) {
-	found, err := c.quick.Do(ctx, c.commands(write{"EXPIRE", reportPrefix + id, []string{reportSeconds}})[0]).AsBool()
+	found, err := c.quick().Do(ctx, c.commands(write{"EXPIRE", reportPrefix + id, []string{reportSeconds}})[0]).AsBool()
 	return found, c.explain(err)
 }
 
 // RemoveReport deletes a report.
 func (c *Client) RemoveReport(ctx context.Context, id string) error {
-	return c.explain(c.quick.Do(ctx, c.quick.B().Unlink().Key(reportPrefix+id).Build()).Error())
+	return c.explain(c.quick().Do(ctx, c.quick().B().Unlink().Key(reportPrefix+id).Build()).Error())
 }
 
 // ReportIDs finds every report, in order.
@@ -97,12 +112,12 @@ func (c *Client) ReadReports(ctx context.Context, fields map[string][]string) (m
 	for id, wanted := range fields {
 		start := len(commands)
 		for batch := range slices.Chunk(wanted, ReportBatch) {
-			commands = append(commands, c.quick.B().Hmget().Key(reportPrefix+id).Field(batch...).Build())
+			commands = append(commands, c.quick().B().Hmget().Key(reportPrefix+id).Field(batch...).Build())
 		}
 		spans[id] = [2]int{start, len(commands)}
-		commands = append(commands, c.quick.B().Pttl().Key(reportPrefix+id).Build())
+		commands = append(commands, c.quick().B().Pttl().Key(reportPrefix+id).Build())
 	}
-	results := c.quick.DoMulti(ctx, commands...)
+	results := c.quick().DoMulti(ctx, commands...)
 	parts := make(map[string]ReportPart, len(fields))
 	for id, span := range spans {
 		err := c.explain(firstError(results[span[0] : span[1]+1]))
@@ -129,7 +144,7 @@ func (c *Client) ReadReports(ctx context.Context, fields map[string][]string) (m
 func (c *Client) ScanReport(ctx context.Context, id, prefix string, found func(field, value string)) error {
 	pattern := globEscaper.Replace(prefix) + "*"
 	for cursor, more := uint64(0), true; more; more = cursor != 0 {
-		page, err := c.quick.Do(ctx, c.quick.B().Hscan().Key(reportPrefix+id).Cursor(cursor).Match(pattern).Count(scanCount).Build()).AsScanEntry()
+		page, err := c.quick().Do(ctx, c.quick().B().Hscan().Key(reportPrefix+id).Cursor(cursor).Match(pattern).Count(scanCount).Build()).AsScanEntry()
 		if err != nil {
 			return c.explain(err)
 		}

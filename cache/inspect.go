@@ -42,8 +42,8 @@ func (c *Client) Inspect(ctx context.Context) (Deployment, error) {
 	if len(shards) == 0 {
 		return Deployment{}, cmp.Or(err, c.explain(rueidis.ErrNoSlot))
 	}
-	d := Deployment{Mode: string(c.quick.Mode()), Unreached: err}
-	hello, _ := c.on(ctx, shards[0], c.quick.B().Arbitrary("HELLO").Build()).AsMap()
+	d := Deployment{Mode: string(c.quick().Mode()), Unreached: err}
+	hello, _ := c.on(ctx, shards[0], c.quick().B().Arbitrary("HELLO").Build()).AsMap()
 	field := func(name string) string {
 		if value, ok := hello[name]; ok && value.IsString() {
 			return item.Printable(text(value))
@@ -66,7 +66,7 @@ func (c *Client) Inspect(ctx context.Context) (Deployment, error) {
 
 // shardsToInspect does not stop at a user who may not even PING.
 func (c *Client) shardsToInspect(ctx context.Context) ([]shard, error) {
-	if !c.isCluster() && hasCode(c.quick.Do(ctx, c.quick.B().Ping().Build()).Error(), "NOPERM") {
+	if !c.isCluster() && hasCode(c.quick().Do(ctx, c.quick().B().Ping().Build()).Error(), "NOPERM") {
 		return []shard{{}}, nil
 	}
 	return c.shards(ctx)
@@ -187,7 +187,7 @@ func (c *Client) try(ctx context.Context, f family, names []string) (rules []str
 			if strings.HasPrefix(name, "EVALSHA") {
 				program = doNothing.sha
 			}
-			command = c.quick.B().Arbitrary(name, program, "1").Keys(f.key).Build()
+			command = c.quick().B().Arbitrary(name, program, "1").Keys(f.key).Build()
 		}
 		names[i], commands = name, append(commands, command)
 	}

@@ -160,19 +160,20 @@ func (c *Client) Head(ctx context.Context, id item.ID) (Head, error) {
 	return answer.Head, answer.Err
 }
 
-// Renewal gives an item a new time to live.
+// Renewal gives an item a new time to live; zero means for ever.
 type Renewal struct {
 	ID  item.ID
 	TTL time.Duration
 }
 
 // Renew sets the expiry of those items that exist, in one pipeline, and changes nothing else.
+// Package publisher's Touch also renews an item's receipt and signature.
 func (c *Client) Renew(ctx context.Context, renewals ...Renewal) error {
-	commands := make([]rueidis.Completed, len(renewals))
+	writes := make([]write, len(renewals))
 	for i, renewal := range renewals {
-		commands[i] = c.quick.B().Pexpire().Key(c.Key(renewal.ID)).Milliseconds(milliseconds(renewal.TTL)).Build()
+		writes[i] = setExpiry(c.Key(renewal.ID), renewal.TTL)
 	}
-	return c.explain(firstError(c.quick.DoMulti(ctx, commands...)))
+	return c.explain(firstError(c.doMulti(ctx, c.commands(writes...)...)))
 }
 
 // milliseconds rounds a positive TTL to what Redis takes; one under a millisecond counts as one.

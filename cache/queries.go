@@ -90,7 +90,7 @@ func (c *Client) Put(ctx context.Context, id item.ID, body []byte, ttl time.Dura
 func (c *Client) Remove(ctx context.Context, id item.ID) (existed bool, err error) {
 	key := c.Key(id)
 	if c.isString(id) {
-		count, err := c.quick.Do(ctx, c.quick.B().Unlink().Key(key).Build()).AsInt64()
+		count, err := c.quick().Do(ctx, c.quick().B().Unlink().Key(key).Build()).AsInt64()
 		return count > 0, c.explain(err)
 	}
 	for {
@@ -130,11 +130,6 @@ func (c *Client) PutStringIfAbsent(ctx context.Context, id item.ID, body []byte,
 	set.args = append(set.args, "NX")
 	reply, err := s.send(set)
 	return err == nil && !reply.IsNil(), err
-}
-
-// Expire gives an item that another client wrote, or a string item, a new time to live; zero means for ever.
-func (c *Client) Expire(ctx context.Context, id item.ID, ttl time.Duration) error {
-	return c.explain(firstError(c.quick.DoMulti(ctx, c.commands(setExpiry(c.Key(id), ttl))...)))
 }
 
 func checkValue(id item.ID, body []byte) error {

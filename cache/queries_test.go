@@ -130,3 +130,16 @@ func TestScanTakesANamespaceLiterally(t *testing.T) {
 		}
 	}
 }
+
+func TestRenewalsReachTheLivePartOfACluster(t *testing.T) {
+	t.Parallel()
+	node := redistest.Start(t, "--cluster-enabled", "yes", "--cluster-require-full-coverage", "no")
+	live, dead := item.ID{Namespace: "n", Name: "live"}, item.ID{Namespace: "n", Name: "dead"}
+	node.Do("CLUSTER", "ADDSLOTS", fmt.Sprint(node.Int("CLUSTER", "KEYSLOT", redistest.HashedKey(live))))
+	redistest.Eventually(t, "the node to serve", func() bool { return strings.Contains(node.Text("CLUSTER", "INFO"), "cluster_state:ok") })
+	node.HashedPut(live, []byte("body"), time.Hour)
+	err := mustDial(t, node.URL()).Renew(t.Context(), cache.Renewal{ID: dead, TTL: time.Hour}, cache.Renewal{ID: live, TTL: 3 * time.Hour})
+	if ttl := node.Int("TTL", redistest.HashedKey(live)); ttl <= 3600 || !errors.Is(err, cache.ErrUnavailable) {
+		t.Errorf("the TTL is %d, and the error %v", ttl, err)
+	}
+}

@@ -43,7 +43,7 @@ func (c *Client) scanKeys(ctx context.Context, prefix string, found func(keys []
 	pattern := globEscaper.Replace(prefix) + "*"
 	for _, s := range shards {
 		for cursor, more := uint64(0), true; more; more = cursor != 0 {
-			page, err := c.on(ctx, s, c.quick.B().Scan().Cursor(cursor).Match(pattern).Count(scanCount).Build()).AsScanEntry()
+			page, err := c.on(ctx, s, c.quick().B().Scan().Cursor(cursor).Match(pattern).Count(scanCount).Build()).AsScanEntry()
 			if err != nil {
 				unreached = c.explain(err)
 				break

@@ -2,11 +2,9 @@ package cache
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/redis/rueidis"
 )
@@ -42,26 +40,12 @@ func (c *Client) command(run call, bySource bool) rueidis.Completed {
 	if !run.script.writes && !c.legacyEval.Load() {
 		name += "_RO"
 	}
-	return c.quick.B().Arbitrary(name, program, strconv.Itoa(len(run.keys))).Keys(run.keys...).Args(run.args...).Build()
+	return c.quick().B().Arbitrary(name, program, strconv.Itoa(len(run.keys))).Keys(run.keys...).Args(run.args...).Build()
 }
 
 // eval runs the calls in one pipeline on the shared connection.
 func (c *Client) eval(ctx context.Context, calls ...call) []rueidis.RedisResult {
 	return c.evalOn(ctx, c.doMulti, calls)
-}
-
-// doMulti is the pipeline of the shared connection. If one command's slot has no live node
-// rueidis sends none of them, so then each goes by itself.
-func (c *Client) doMulti(ctx context.Context, commands ...rueidis.Completed) []rueidis.RedisResult {
-	results := c.quick.DoMulti(ctx, commands...)
-	if len(results) > 1 && errors.Is(results[0].Error(), rueidis.ErrNoSlot) {
-		var sending sync.WaitGroup
-		for i, command := range commands {
-			sending.Go(func() { results[i] = c.quick.Do(ctx, command) })
-		}
-		sending.Wait()
-	}
-	return results
 }
 
 // pipeline is the DoMulti of a connection.

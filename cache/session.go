@@ -33,14 +33,15 @@ type session struct {
 
 func (c *Client) openSession(ctx context.Context) *session {
 	s := &session{client: c, ctx: ctx}
-	s.conn, s.release = c.quick.Dedicate()
+	s.conn, s.release = c.quick().Dedicate()
 	s.unwatch = context.AfterFunc(ctx, s.conn.Close)
 	return s
 }
 
 // close ends the session. Redis discards what an unfinished transaction had queued.
 func (s *session) close() {
-	if s.unwatch() && (s.open.Load() || s.bulky.Load()) {
+	// A cancellation that has yet to close the connection must not find it back in the pool.
+	if !s.unwatch() || s.open.Load() || s.bulky.Load() {
 		s.conn.Close()
 	}
 	s.release()

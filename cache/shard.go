@@ -15,7 +15,7 @@ import (
 // shard is a primary, known by one of its slots so that commands without a key can be sent to it.
 type shard struct{ slot uint16 }
 
-func (c *Client) isCluster() bool { return c.quick.Mode() == rueidis.ClientModeCluster }
+func (c *Client) isCluster() bool { return c.quick().Mode() == rueidis.ClientModeCluster }
 
 func (c *Client) shardOf(key string) shard {
 	if !c.isCluster() {
@@ -29,7 +29,7 @@ func (c *Client) on(ctx context.Context, s shard, command rueidis.Completed) rue
 	if c.isCluster() {
 		command = command.SetSlot(slotTag(s.slot))
 	}
-	return c.quick.Do(ctx, command)
+	return c.quick().Do(ctx, command)
 }
 
 // shards returns every primary. It reaches each one with a command that has a key, so that rueidis
@@ -38,7 +38,7 @@ func (c *Client) on(ctx context.Context, s shard, command rueidis.Completed) rue
 func (c *Client) shards(ctx context.Context) ([]shard, error) {
 	if !c.isCluster() {
 		// A server that cannot save refuses PING as it does writes, but still answers reads.
-		if err := c.quick.Do(ctx, c.quick.B().Ping().Build()).Error(); err != nil && !hasCode(err, "MISCONF") {
+		if err := c.doMulti(ctx, c.quick().B().Ping().Build())[0].Error(); err != nil && !hasCode(err, "MISCONF") {
 			return nil, c.explain(err)
 		}
 		return []shard{{}}, nil
@@ -46,7 +46,7 @@ func (c *Client) shards(ctx context.Context) ([]shard, error) {
 	all, err := c.primaries(ctx)
 	probes := make([]rueidis.Completed, len(all))
 	for i, s := range all {
-		probes[i] = c.quick.B().Pttl().Key(receiptKey(slotTag(s.slot))).Build()
+		probes[i] = c.quick().B().Pttl().Key(receiptKey(slotTag(s.slot))).Build()
 	}
 	var reached []shard
 	for i, result := range c.doMulti(ctx, probes...) {
@@ -63,14 +63,14 @@ func (c *Client) shards(ctx context.Context) ([]shard, error) {
 func (c *Client) primaries(ctx context.Context) ([]shard, error) {
 	var ranges []rueidis.RedisMessage
 	err := rueidis.ErrNoSlot
-	for _, node := range c.quick.Nodes() {
+	for _, node := range c.quick().Nodes() {
 		if ranges, err = node.Do(ctx, node.B().ClusterSlots().Build()).ToArray(); err == nil {
 			break
 		}
 	}
 	if err != nil {
 		// Only a failure of its own makes rueidis ask the seed addresses again.
-		ranges, err = c.quick.Do(ctx, c.quick.B().ClusterSlots().Build()).ToArray()
+		ranges, err = c.quick().Do(ctx, c.quick().B().ClusterSlots().Build()).ToArray()
 	}
 	// The middle of a primary's widest range is the slot least likely to be on the move.
 	widest, middles := make(map[string]int64), make(map[string]shard)
@@ -96,13 +96,6 @@ func nodeName(node rueidis.RedisMessage) (name string) {
 		name += field.String()
 	}
 	return name
-}
-
-// Ping reaches every primary, and so makes sure that each sends its pushes.
-// It returns an error if any does not answer, and the number that do.
-func (c *Client) Ping(ctx context.Context) (reached int, err error) {
-	shards, err := c.shards(ctx)
-	return len(shards), err
 }
 
 // Memory is what a server says of its memory.
@@ -136,7 +129,7 @@ func (i info) number(field string) int64 {
 }
 
 func (c *Client) info(ctx context.Context, s shard, section string) (info, error) {
-	reply, err := c.on(ctx, s, c.quick.B().Info().Section(section).Build()).ToString()
+	reply, err := c.on(ctx, s, c.quick().B().Info().Section(section).Build()).ToString()
 	fields := make(info)
 	for line := range strings.Lines(reply) {
 		if field, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {

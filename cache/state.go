@@ -49,7 +49,7 @@ return {guard, receipt, redis.call('PTTL', KEYS[2]), redis.call('EXISTS', KEYS[3
 
 // State reads a hashed item at one instant.
 func (c *Client) State(ctx context.Context, id item.ID) (State, error) {
-	return c.stateOn(ctx, c.quick.DoMulti, id)
+	return c.stateOn(ctx, c.quick().DoMulti, id)
 }
 
 func (c *Client) stateOn(ctx context.Context, send pipeline, id item.ID) (State, error) {

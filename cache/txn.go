@@ -130,7 +130,7 @@ func (t *Txn) commitScript(writes []write, ownConnection bool) error {
 		commit.args = append(commit.args, w.name, strconv.Itoa(slices.Index(commit.keys, w.key)+1), strconv.Itoa(len(w.args)))
 		commit.args = append(commit.args, w.args...)
 	}
-	send := pipeline(t.client.quick.DoMulti)
+	send := pipeline(t.client.quick().DoMulti)
 	if ownConnection {
 		t.open()
 		send = t.session.doMulti

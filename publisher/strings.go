@@ -83,7 +83,7 @@ func (p *Publisher) expire(ctx context.Context, id item.ID, ttl time.Duration, r
 	if request.DryRun {
 		return nil
 	}
-	return p.redis.Expire(ctx, id, ttl)
+	return p.redis.Renew(ctx, cache.Renewal{ID: id, TTL: ttl})
 }
 
 func (p *Publisher) removeString(ctx context.Context, id item.ID, request Request) (Result, error) {
