@@ -81,7 +81,7 @@ type Request struct {
 	// ContentType is served with the body. By default it follows from the item's name.
 	ContentType string
 	AllowEmpty  bool
-	// Force overrides Rules.MaxSizeChange.
+	// Force overrides Rules.MaxSizeChange, and writes without a key to an item that was signed or has TrustedKeys.
 	Force bool
 	// Progress is told when a stage begins, and how many bytes it is expected to send in all; see cache.Client.BytesSent.
 	Progress func(stage string, upload int64)

@@ -307,14 +307,31 @@ func TestRemovalWorksOnAFullRedis(t *testing.T) {
 	}
 }
 
+func TestASignedItemIsLeftAloneByAWriterWhoForgotTheKey(t *testing.T) {
+	keyless := start(t)
+	f := keyless.with(func(r *publisher.Rules) { r.Key = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)) })
+	f.publish([]byte("old"))
+	f.publish([]byte("new"))
+	ctx, request, writes := t.Context(), publisher.Request{}, f.server.InfoInt("rdb_changes_since_last_save")
+	refused := func(_ publisher.Result, err error) {
+		t.Helper()
+		if err == nil || !strings.Contains(err.Error(), "--sign") || f.server.InfoInt("rdb_changes_since_last_save") != writes {
+			t.Errorf("got %v", err)
+		}
+	}
+	refused(keyless.Publish(ctx, id, store.Borrow([]byte("next")), request))
+	refused(keyless.Rollback(ctx, id, "", request))
+	refused(keyless.Touch(ctx, id, request))
+	refused(keyless.Remove(ctx, id, request))
+	trusting := keyless.with(func(r *publisher.Rules) { r.TrustedKeys = []ed25519.PublicKey{make([]byte, ed25519.PublicKeySize)} })
+	refused(trusting.Publish(ctx, item.ID{Namespace: "n", Name: "first"}, store.Borrow([]byte("body")), request))
+}
+
 func TestAKeySignsOnlyWhatATrustedKeySignedBefore(t *testing.T) {
 	forger := start(t)
 	f := forger.with(func(r *publisher.Rules) { r.Key = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)) })
 	f.publish([]byte("good"))
-	if _, err := forger.Touch(t.Context(), id, publisher.Request{}); err == nil {
-		t.Error("a touch without the key stripped the signature")
-	}
-	if result := forger.publish([]byte("forged")); len(result.Warnings) != 1 {
+	if result := f.must(forger.Publish(t.Context(), id, store.Borrow([]byte("forged")), publisher.Request{Force: true})); len(result.Warnings) != 1 {
 		t.Errorf("warnings: %q", result.Warnings)
 	}
 	if _, err := f.Touch(t.Context(), id, publisher.Request{}); err == nil {

@@ -37,11 +37,9 @@ func (p *Publisher) mayResign(id item.ID, v item.Version) error {
 	return nil
 }
 
-// unsignedWarning returns a warning if replicas are likely to want a signature that this write lacks.
-func (p *Publisher) unsignedWarning(state cache.State) []string {
+// lacksSignature reports whether replicas are likely to want a signature that this publisher cannot give.
+// They would ignore its write, and Redis would no longer hold what they serve.
+func (p *Publisher) lacksSignature(state cache.State) bool {
 	wanted := len(p.rules.TrustedKeys) > 0 || len(state.Head.Version.Signature) > 0 || len(state.Receipt.Signature) > 0
-	if p.rules.Key == nil && wanted {
-		return []string{"this is not signed, so replicas with trusted_keys will keep what they have; use --sign"}
-	}
-	return nil
+	return wanted && p.rules.Key == nil
 }

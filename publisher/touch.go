@@ -2,7 +2,6 @@ package publisher
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/wakusync/wakusync/cache"
@@ -19,9 +18,6 @@ func (p *Publisher) Touch(ctx context.Context, id item.ID, request Request) (Res
 			return plan{}, err
 		}
 		head := state.Head
-		if p.rules.Key == nil && len(head.Version.Signature) > 0 {
-			return plan{}, fmt.Errorf("%s is signed, and so is its deadline; use --sign", id)
-		}
 		if err := p.mayResign(id, head.Version); err != nil {
 			return plan{}, err
 		}

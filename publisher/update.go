@@ -11,6 +11,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/wakusync/wakusync/cache"
+	"github.com/wakusync/wakusync/internal/clock"
 	"github.com/wakusync/wakusync/item"
 )
 
@@ -95,10 +96,8 @@ func (p *Publisher) update(ctx context.Context, id item.ID, request Request, pla
 		default:
 			return result, err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return Result{}, u.giveUp(ctx.Err())
+		if err := clock.Sleep(ctx, pause); err != nil {
+			return Result{}, u.giveUp(err)
 		}
 	}
 }
@@ -170,13 +169,19 @@ func (u *update) plan(ctx context.Context, state cache.State, txn *cache.Txn) (*
 		return u.last, nil
 	}
 	u.last = nil
+	if u.lacksSignature(state) && !u.request.Force {
+		return new(plan), fmt.Errorf("%s needs a signature, or replicas with trusted_keys would ignore this; "+
+			"use --sign, or give up signing it with publish --force", u.id)
+	}
 	pl, err := u.planner(ctx, state, txn)
 	if err != nil {
 		return new(plan), err
 	}
 	pl.from, pl.result.Previous, pl.result.DryRun = state, state.Head.Version.Hash, u.request.DryRun
 	pl.result.Signed = u.rules.Key != nil
-	pl.result.Warnings = append(pl.result.Warnings, u.unsignedWarning(state)...)
+	if u.lacksSignature(state) {
+		pl.result.Warnings = append(pl.result.Warnings, "this is not signed, so replicas with trusted_keys will keep what they have")
+	}
 	if pl.result.Order = state.Head.Version.Order; pl.change != nil {
 		pl.result.Order = pl.order()
 		pl.result.Needs = footprint(*pl.change)
