@@ -96,6 +96,24 @@ func TestCurlKeepsAFileUpToDate(t *testing.T) {
 	}
 }
 
+func TestCurlSaysWhyItHasNoFileAndWaitsForIt(t *testing.T) {
+	redistest.Require(t, "curl")
+	d := start(t)
+	file := filepath.Join(t.TempDir(), "city")
+	script := run(t, d, "sh", "-c", `exec sh follow.sh geo/city "$0" 2>&1`, file)
+	line := script.line()
+	if !strings.Contains(line, "no such item") {
+		t.Fatalf("it printed %q", line)
+	}
+	tag := servertest.ETag(d.Publish(city, []byte("one")))
+	for strings.HasPrefix(line, `{"error"`) {
+		line = script.line()
+	}
+	if line != file+" is now "+tag {
+		t.Fatalf("it printed %q", line)
+	}
+}
+
 func TestPythonMapsEachVersion(t *testing.T) {
 	python := redistest.Require(t, "python3")
 	d := start(t)
