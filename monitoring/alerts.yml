@@ -73,7 +73,7 @@ groups:
         # On-demand items fill the limit by design, and make room when it is needed.
         expr: |
           (wakusync_memory_used_bytes
-            - (sum without (namespace) (wakusync_held_bytes * wakusync_on_demand)))
+            - ignoring (namespace) group_left () sum without (namespace) (wakusync_held_bytes * wakusync_on_demand))
             / (wakusync_memory_limit_bytes > 0) > 0.8
         for: 15m
         labels: {severity: warning}

@@ -183,6 +183,15 @@ tests:
         values: 90x20
       - series: 'wakusync_on_demand{job="w", instance="b", namespace="geo"}'
         values: 1x20
+      # Under honor_labels, a series without a namespace of its own gets that of its Kubernetes pod.
+      - series: 'wakusync_memory_used_bytes{job="w", instance="pod", namespace="prod"}'
+        values: 90x20
+      - series: 'wakusync_memory_limit_bytes{job="w", instance="pod", namespace="prod"}'
+        values: 100x20
+      - series: 'wakusync_held_bytes{job="w", instance="pod", namespace="geo"}'
+        values: 90x20
+      - series: 'wakusync_on_demand{job="w", instance="pod", namespace="geo"}'
+        values: 0x20
       - series: 'wakusync_memory_used_bytes{job="w", instance="c"}'
         values: 90x20
       - series: 'wakusync_memory_limit_bytes{job="w", instance="c"}'
@@ -199,6 +208,9 @@ tests:
           - exp_labels: {severity: warning, job: w, instance: a}
             exp_annotations:
               summary: "Bodies that cannot be evicted take 90% of memory_limit on a."
+          - exp_labels: {severity: warning, job: w, instance: pod, namespace: prod}
+            exp_annotations:
+              summary: "Bodies that cannot be evicted take 90% of memory_limit on pod."
 
   - name: refusals
     interval: 1m
