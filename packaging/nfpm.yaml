@@ -10,7 +10,10 @@ description: |-
   Keeps large bodies in sync through Redis, moving only what changed
   wakusync publishes files to Redis. A daemon on each host fetches a patch,
   verifies it, and serves the body from memory on a Unix socket.
-depends: [systemd]
+# The units pass secrets with LoadCredential, and do not start without it.
+overrides:
+  deb: {depends: [systemd (>= 247)]}
+  rpm: {depends: [systemd >= 247]}
 umask: 0o022
 
 contents:
