@@ -56,7 +56,7 @@ func (t target) open(ctx context.Context, address string) (*watchedConn, error) 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(t.alive, cancel)()
-	plain := &net.Dialer{Timeout: t.option.Dialer.Timeout}
+	plain := &net.Dialer{Timeout: t.Timeout}
 	dial := plain.DialContext
 	if config != nil {
 		dial = (&tls.Dialer{NetDialer: plain, Config: config}).DialContext

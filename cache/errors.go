@@ -2,6 +2,8 @@ package cache
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -79,17 +81,26 @@ func (c *Client) explain(err error) error {
 	return fmt.Errorf("the Redis at %s answered: %s", at, message)
 }
 
-// explainDial adds what it may mean that a server hangs up on the first words, since it gives no reason.
+// explainDial adds the likely next step where a server gives no reason, or TLS no remedy.
 func (c *Client) explainDial(err error) error {
 	hungUp := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) ||
 		strings.Contains(err.Error(), "remote error: tls")
-	switch {
-	case !hungUp || c.target.network == "unix":
+	var advice string
+	switch secure := c.target.tls != nil; {
+	case errors.As(err, new(x509.UnknownAuthorityError)):
+		advice = "name its authority with ca_file"
+	case errors.As(err, new(x509.HostnameError)):
+		advice = "set server_name to a name that its certificate has"
+	case secure && (isTimeout(err) || errors.As(err, new(tls.RecordHeaderError))):
+		advice = "if it does not speak TLS, use a redis:// URL"
+	case secure && hungUp:
+		advice = "if it demands a client certificate, check cert_file and key_file"
+	case hungUp && c.target.network != "unix":
+		advice = "if it speaks only TLS, use a rediss:// URL"
+	default:
 		return c.explain(err)
-	case c.target.tls == nil:
-		return fmt.Errorf("%w; if it speaks only TLS, use a rediss:// URL", c.explain(err))
 	}
-	return fmt.Errorf("%w; if it demands a client certificate, check cert_file and key_file", c.explain(err))
+	return fmt.Errorf("%w; %s", c.explain(err), advice)
 }
 
 func (c *Client) networkCause(err error) string {

@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net"
-	"net/url"
 	"os"
 	"strings"
 	"time"
@@ -34,33 +33,24 @@ func CheckOptions(options Options) error {
 }
 
 func newTarget(options Options) (target, error) {
-	// Neither parser's error is shown, since both quote parts of the URL that may be a password.
-	parsed, err := url.Parse(strings.TrimSpace(options.URL))
-	var option rueidis.ClientOption
-	if err == nil {
-		option, err = rueidis.ParseURL(parsed.String())
+	parsed, err := options.ParseURL()
+	if err != nil {
+		return target{}, fmt.Errorf("%w: url: %w", ErrOptions, err)
 	}
-	if err != nil || parsed.Opaque != "" || strings.Contains(parsed.Fragment+parsed.RawQuery, "@") {
-		return target{}, fmt.Errorf("%w: the URL should look like redis://[user:password@]host:6379[/db], rediss://… "+
-			"or unix:///path, with special characters in the password percent-encoded", ErrOptions)
-	}
+	option := rueidis.MustParseURL(parsed.String())
 	t := target{Options: options, network: "tcp", tls: option.TLSConfig, password: option.Password, links: newLinks()}
 	t.Username = cmp.Or(options.Username, option.Username)
 	t.address = strings.Join(option.InitAddress, ", ")
 	if parsed.Scheme == "unix" {
 		t.network = "unix"
 	}
-	if options.TLS != nil && t.tls == nil {
-		return target{}, fmt.Errorf("%w: a tls block needs a rediss:// URL", ErrOptions)
-	}
 	if err := t.checkFiles(); err != nil {
 		return target{}, fmt.Errorf("%w: %w", ErrOptions, err)
 	}
 
 	// An idle connection is pinged often enough that its watchedConn never runs out of patience.
-	dialer := net.Dialer{Timeout: cmp.Or(option.Dialer.Timeout, options.Timeout), KeepAlive: options.Timeout * 2 / 5}
+	dialer := net.Dialer{Timeout: options.Timeout, KeepAlive: options.Timeout * 2 / 5}
 	option.Dialer, option.Sentinel.Dialer = dialer, dialer
-	t.option.Dialer = dialer // before t is bound to its methods
 	option.DialCtxFn, option.AuthCredentialsFn = t.dial, t.credentials
 	option.Sentinel.TLSConfig = sentinelMark
 	option.Sentinel.TopologyRefreshInterval = options.Timeout / 2
