@@ -2,6 +2,7 @@ package feed
 
 import (
 	"slices"
+	"time"
 
 	"github.com/wakusync/wakusync/cache"
 	"github.com/wakusync/wakusync/item"
@@ -46,6 +47,18 @@ func (m memory) judge(state cache.State, policy cache.Policy) verdict {
 		return removed // by DEL
 	}
 	return lost // flushed, evicted, expired, damaged, or back at an older version
+}
+
+// judgeUnwatched finds what someone decided about a file's content before the watcher knew the file.
+// A restart of the watcher is no reason to undo that.
+func judgeUnwatched(state cache.State, hash item.Hash, written time.Time) verdict {
+	switch {
+	case rolledBackFrom(state.Head.Index, hash):
+		return replaced
+	case !state.Exists && state.Receipt.Removed() && !written.IsZero() && item.Time(state.Receipt.Published).After(written):
+		return removed
+	}
+	return intact
 }
 
 // rolledBackFrom reports whether the current version is a rollback from the one with this hash.

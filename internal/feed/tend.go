@@ -19,24 +19,32 @@ type watched struct {
 	stamp cache.Stamp // of the item, when verdict was reached
 }
 
-// publish acts on a file that may have new content.
-func (f *Feed) publish(ctx context.Context, w *watched) error {
+// publish acts on a file that may have new content. written is zero unless the file is from before the watch.
+func (f *Feed) publish(ctx context.Context, w *watched, written time.Time) error {
 	return f.read(ctx, w.path, func(body *store.Body) error {
 		if body.Hash() == w.hash {
 			return nil
 		}
-		request := f.request
-		if w.hash.IsZero() && !request.Force { // a restart of the watcher is no decision to undo a rollback
-			request.If = func(state cache.State) bool { return !rolledBackFrom(state.Head.Index, body.Hash()) }
+		request, earlier := f.request, intact
+		if w.hash.IsZero() && !request.Force {
+			request.If = func(state cache.State) bool {
+				earlier = judgeUnwatched(state, body.Hash(), written)
+				return earlier == intact
+			}
 		}
 		err := f.write(ctx, w, body, request, Published)
-		if errors.Is(err, publisher.ErrCondition) {
-			w.memory = memory{hash: body.Hash(), verdict: replaced}
-			f.report(Event{Kind: Left, ID: w.id, Reason: "it was rolled back from this content; change the file, or use --force"})
+		if errors.Is(err, publisher.ErrCondition) && earlier != intact {
+			w.memory = memory{hash: body.Hash(), verdict: earlier}
+			f.report(Event{Kind: Left, ID: w.id, Reason: earlierReasons[earlier]})
 			return nil
 		}
 		return err
 	})
+}
+
+var earlierReasons = map[verdict]string{
+	replaced: "it was rolled back from this content; change the file, or use --force",
+	removed:  "it was removed after the file was written; change the file, or use --force",
 }
 
 func (f *Feed) write(ctx context.Context, w *watched, body *store.Body, request publisher.Request, kind Kind) error {

@@ -61,8 +61,9 @@ type watch struct {
 
 type entry struct {
 	watched
-	gone    bool // the file is
-	emptied bool // and so are all the others
+	gone    bool      // the file is
+	emptied bool      // and so are all the others
+	written time.Time // see source.Change
 	busy    bool
 	work    [jobs]struct {
 		wanted, queued bool
@@ -141,6 +142,7 @@ func (w *watch) notice(changes []source.Change, emptied bool) {
 			w.entries[id.Name] = e
 		}
 		e.gone, e.emptied, e.work[fileJob].retry = change.Removed, emptied, retry{}
+		e.written = change.Written
 		w.want(e, fileJob)
 	}
 }
@@ -177,7 +179,7 @@ func (w *watch) dispatch(ctx context.Context) {
 func (w *watch) start(ctx context.Context, e *entry, j job) {
 	e.busy, e.work[j].wanted = true, false
 	w.running[j]++
-	mine, gone, emptied := e.watched, e.gone, e.emptied
+	mine, gone, emptied, written := e.watched, e.gone, e.emptied, e.written
 	w.workers.Go(func() {
 		var err error
 		switch {
@@ -187,7 +189,7 @@ func (w *watch) start(ctx context.Context, e *entry, j job) {
 		case gone:
 			err = w.letGo(ctx, &mine, emptied)
 		default:
-			err = w.publish(ctx, &mine)
+			err = w.publish(ctx, &mine, written)
 		}
 		if ctx.Err() == nil {
 			w.post(ctx, func() { e.watched = mine; w.finish(e, j, err) })

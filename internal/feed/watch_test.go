@@ -161,6 +161,31 @@ func TestRestartDoesNotUndoARollbackUnlessForced(t *testing.T) {
 	s.holds("a", "bad")
 }
 
+func TestRestartDoesNotUndoARemovalUnlessTheFileIsNewer(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	stop := s.watch(false)
+	s.publishes("rewritten", "1")
+	s.publishes("old", "2")
+	s.publishes("sub/moved in", "3")
+	s.publishes("other", "4")
+	stop()
+	must(t, os.Rename(s.path("sub"), s.path(".away")))
+	_, err := s.other.RemoveAll(t.Context(), []item.ID{id("rewritten"), id("old"), id("sub/moved in")})
+	must(t, err)
+	s.write("rewritten", "1")
+
+	stop = s.watch(false)
+	s.want("left old", "published other", "published rewritten")
+	must(t, os.Rename(s.path(".away"), s.path("sub")))
+	s.want("published sub/moved in")
+	s.holds("old", "")
+	stop()
+	s.request.Force = true
+	s.watch(false)
+	s.want("published old", "published other", "published rewritten", "published sub/moved in")
+}
+
 func TestTTLIsRenewedAheadOfExpiryAlsoAfterARollback(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

@@ -23,6 +23,8 @@ const (
 type Change struct {
 	File
 	Removed bool
+	// Written is set for what is as the watcher found it at its start: the time by which that was complete and in place.
+	Written time.Time
 	// Err is set if the file cannot be read, or has been unfinished for too long. Another Change follows when that ends.
 	Err error
 }
@@ -38,6 +40,7 @@ type Watcher struct {
 	reported map[string][]node
 	pending  map[string]*candidate
 	trouble  string
+	started  bool // the files that were there from the start have been found
 }
 
 // candidate is a state of a file that differs from the one reported. No nodes mean that it is missing.
@@ -47,6 +50,7 @@ type candidate struct {
 	since      time.Time // in this state
 	unsettled  time.Time // in any
 	changes    int
+	original   bool // found at the start
 	complained bool
 }
 
@@ -127,6 +131,7 @@ func (w *Watcher) look() []Change {
 			w.notice(nodes[0].File, nodes)
 		}
 	}
+	w.started = true
 	var changes []Change
 	for _, c := range w.pending {
 		if change, ok := w.judge(c); ok {
@@ -171,7 +176,7 @@ func (w *Watcher) notice(file File, nodes []node) {
 	c := w.pending[file.Name]
 	switch {
 	case c == nil:
-		w.pending[file.Name] = &candidate{File: file, nodes: nodes, since: now, unsettled: now}
+		w.pending[file.Name] = &candidate{File: file, nodes: nodes, since: now, unsettled: now, original: !w.started}
 	case !slices.Equal(c.nodes, nodes):
 		c.nodes, c.since = nodes, now
 		c.changes++
@@ -181,6 +186,9 @@ func (w *Watcher) notice(file File, nodes []node) {
 // judge returns the change that a candidate amounts to by now, if any.
 func (w *Watcher) judge(c *candidate) (Change, bool) {
 	change := Change{File: c.File, Removed: c.nodes == nil}
+	if c.original && c.changes == 0 {
+		change.Written = lastChange(c.nodes)
+	}
 	wait, err := waitFor(c.nodes)
 	stable := time.Since(c.since)
 	switch {
@@ -200,4 +208,14 @@ func (w *Watcher) judge(c *candidate) (Change, bool) {
 		delete(w.reported, c.Name)
 	}
 	return change, true
+}
+
+// lastChange returns a time by which all of nodes were as they are. Unlike modification times, no copy preserves it.
+func lastChange(nodes []node) time.Time {
+	const tick = 10 * time.Millisecond // by which the kernel's clock for files may lag
+	var last int64
+	for _, n := range nodes {
+		last = max(last, n.changed)
+	}
+	return time.Unix(0, last).Add(tick)
 }
