@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/wakusync/wakusync/internal/bundle"
 	"github.com/wakusync/wakusync/internal/config"
@@ -50,7 +52,8 @@ func Validator(ns config.Namespace, scratchDir string) func(ctx context.Context,
 		}
 		event := hook.Event{Kind: hook.Validate, ID: id, Hash: candidate.Hash(), Previous: previous, Path: filepath.Join(dir.root.Name(), name)}
 		if _, err := hook.Run(ctx, append(slices.Clone(ns.Validate), event.Path), ns.CommandTimeout, event); err != nil {
-			return fmt.Errorf("validate: %w", err)
+			// Without the random directory, a refusal reads the same at each retry and on each host.
+			return cmp.Or(ctx.Err(), errors.New("validate: "+strings.ReplaceAll(err.Error(), dir.root.Name()+"/", "")))
 		}
 		return nil
 	}

@@ -53,6 +53,7 @@ func TestValidator(t *testing.T) {
 		{config.Namespace{Validate: []string{"grep", "-q", "good"}}, "-v", bodyOf("good"), ""},
 		{config.Namespace{Validate: refuse}, "geo/city.mmdb", bodyOf("bad"), "validate: sh: exit status 1: validate city.mmdb bad"},
 		{config.Namespace{Validate: refuse}, "../..", bodyOf("bad"), "%2E.%2F.. bad"},
+		{config.Namespace{Validate: shell(`echo "bad $1"; exit 1`)}, "a.json", bodyOf("bad"), "status 1: bad a.json"},
 		{config.Namespace{Unpack: true}, "model", bodyOf("plain"), "unpack: the body is not a tar"},
 		{config.Namespace{Unpack: true, Validate: shell(`grep -q good "$1/weights"`)}, "model", bundleOf(t, "good", "weights"), ""},
 	} {
