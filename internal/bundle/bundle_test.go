@@ -3,6 +3,7 @@ package bundle
 import (
 	"archive/tar"
 	"bytes"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -172,13 +173,21 @@ func TestSparseFilesAreBounded(t *testing.T) {
 	}
 }
 
+// FuzzAcceptedTarStaysInside builds its tar from lines of "KIND NAME TARGET", since few random bytes pass a header's checksum.
 func FuzzAcceptedTarStaysInside(f *testing.F) {
-	f.Add(tarOf(f, file("d/a"), symlink("d/e/s", "../a"), symlink("t", "d/e")))
-	f.Fuzz(func(t *testing.T, body []byte) {
-		if Check(body) != nil {
+	f.Add("0 d/a\n2 d/e/s ../a\n2 t d/e\n5 ./u/\n1 u/h d/a\n2 u/up ..")
+	f.Fuzz(func(t *testing.T, listing string) {
+		var out bytes.Buffer
+		w := tar.NewWriter(&out)
+		for line := range strings.Lines(listing) {
+			if fields := append(strings.Fields(line), ""); len(fields) > 2 {
+				_ = w.WriteHeader(&tar.Header{Typeflag: fields[0][0], Name: fields[1], Linkname: fields[2]}) // a refused line is left out
+			}
+		}
+		if w.Close() != nil || Check(out.Bytes()) != nil {
 			return
 		}
-		root := emptyRoot(t)
+		body, root := out.Bytes(), emptyRoot(t)
 		if Unpack(t.Context(), body, root, shared) != nil {
 			return // a name that this file system cannot hold
 		}
@@ -186,10 +195,16 @@ func FuzzAcceptedTarStaysInside(f *testing.F) {
 			t.Error("the directory does not match its tar")
 		}
 		must(t, visit(body, func(m member) error {
-			if _, err := root.Stat(m.name); err != nil && strings.Contains(err.Error(), "escapes") {
+			if _, err := root.Stat(m.name); errors.Is(err, escapes(root)) {
 				return err
 			}
 			return nil
 		}))
 	})
+}
+
+// escapes returns the error, which has no exported name, for a path that leaves a root.
+func escapes(root *os.Root) error {
+	_, err := root.Stat("..")
+	return errors.Unwrap(err)
 }
