@@ -2,10 +2,11 @@ package cache
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/wakusync/wakusync/item"
 )
 
 const (
@@ -24,13 +25,8 @@ redis.call('HDEL', KEYS[1], unpack(ARGV, 2))
 return 1`)
 
 // commitStaged puts the segments beside the live version, where no index names them yet, and then commits the rest.
-// It resumes from what an earlier attempt left, and takes that away again after an error that no attempt would get past.
+// It resumes from what an earlier attempt left.
 func (t *Txn) commitStaged(change Change, replicas int) (err error) {
-	defer func() {
-		if err != nil && !errors.Is(err, ErrConflict) && !errors.Is(err, ErrUnavailable) {
-			t.abandon()
-		}
-	}()
 	needed := append(t.from.Head.Index.Blobs(), change.Index.Blobs()...)
 	if err := t.client.sweep(t.ctx, t.from, t.from.unused(needed)); err != nil {
 		return err
@@ -63,19 +59,11 @@ func (t *Txn) commitStaged(change Change, replicas int) (err error) {
 	return t.exec(change, now, nil)
 }
 
-// abandon deletes staged segments if Redis can still be reached. Otherwise the next commit does.
-func (t *Txn) abandon() {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), t.client.options.Timeout)
-	defer cancel()
-	if now, err := t.client.State(ctx, t.from.ID); err == nil {
-		_ = t.client.Sweep(ctx, now)
-	}
-}
-
-// Sweep deletes the segments that an item's index does not name. The caller should hold the lease.
-func (c *Client) Sweep(ctx context.Context, state State) error {
-	if state.Head.IndexError != nil {
-		return nil // it may name them all
+// Sweep deletes the segments that an item's index does not name, as every commit does. The caller should hold the lease.
+func (c *Client) Sweep(ctx context.Context, id item.ID) error {
+	state, err := c.State(ctx, id)
+	if err != nil || state.Head.IndexError != nil { // such an index may name them all
+		return err
 	}
 	return c.sweep(ctx, state, state.unused(state.Head.Index.Blobs()))
 }

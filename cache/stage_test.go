@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/wakusync/wakusync/cache"
 	"github.com/wakusync/wakusync/internal/redistest"
@@ -23,6 +24,8 @@ type staging struct {
 	id    item.ID
 	key   string
 	body  []byte // two batches and a half
+
+	request publisher.Request
 }
 
 func newStaging(t *testing.T, args ...string) *staging {
@@ -45,7 +48,7 @@ func (s *staging) dial(url string) *cache.Client {
 func (s *staging) publish(ctx context.Context, client *cache.Client, body []byte) error {
 	rules := publisher.DefaultRules()
 	rules.PlainBodyLimit = 64 << 10
-	_, err := publisher.New(client, rules).Publish(ctx, s.id, store.Borrow(body), publisher.Request{})
+	_, err := publisher.New(client, rules).Publish(ctx, s.id, store.Borrow(body), s.request)
 	return err
 }
 
@@ -112,7 +115,7 @@ func TestAnAbandonedFirstUploadIsNoItemAndExpires(t *testing.T) {
 	}
 }
 
-func TestAnAbandonedUploadSparesTheLiveItemAndGoesWithTheNextPublish(t *testing.T) {
+func TestAnAbandonedUploadSparesTheLiveItemAndGoesWithTheNextWrite(t *testing.T) {
 	s := newStaging(t)
 	client, old := s.dial(s.redis.URL()), []byte("live")
 	if err := s.publish(t.Context(), client, old); err != nil {
@@ -126,6 +129,23 @@ func TestAnAbandonedUploadSparesTheLiveItemAndGoesWithTheNextPublish(t *testing.
 	}
 	if err := s.publish(t.Context(), client, old); err != nil || s.redis.Int("HLEN", s.key) != fields {
 		t.Errorf("the same bytes again (%v) leave %d fields, not %d", err, s.redis.Int("HLEN", s.key), fields)
+	}
+	s.link.Restore()
+	s.die()
+	_, err := publisher.New(client, publisher.DefaultRules()).Touch(t.Context(), s.id, publisher.Request{})
+	if err != nil || s.redis.Int("HLEN", s.key) != fields {
+		t.Errorf("a touch (%v) leaves %d fields, not %d", err, s.redis.Int("HLEN", s.key), fields)
+	}
+}
+
+func TestAStagedUploadWhoseConditionFailsMidwayTakesItsSegmentsAway(t *testing.T) {
+	s := newStaging(t)
+	s.request.IfAbsent = true
+	done := s.interrupt(t.Context())
+	s.redis.HashedPut(s.id, []byte("another client's"), time.Hour)
+	s.link.Restore()
+	if err := <-done; !errors.Is(err, publisher.ErrCondition) || s.redis.Int("HLEN", s.key) != 2 {
+		t.Errorf("the publish ended with %v and %d fields", err, s.redis.Int("HLEN", s.key))
 	}
 }
 

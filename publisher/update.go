@@ -18,9 +18,10 @@ import (
 const (
 	// outagePatience is how long a write keeps trying once Redis stops answering.
 	outagePatience = 10 * time.Second
-	headway        = 16 << 20
 	// FailoverPatience replaces that where Redis fails over, which by default takes it half a minute.
 	FailoverPatience = 45 * time.Second
+	// headway is how many bytes an attempt must send to count as progress.
+	headway = 16 << 20
 	// maxConflicts ends a write that clients who ignore the lease keep undoing.
 	maxConflicts = 200
 )
@@ -57,16 +58,12 @@ type update struct {
 	release    func() // set while it holds the lease
 }
 
-func (p *Publisher) update(ctx context.Context, id item.ID, request Request, planner planner) (Result, error) {
+func (p *Publisher) update(ctx context.Context, id item.ID, request Request, planner planner) (_ Result, err error) {
 	if err := id.Check(); err != nil {
 		return Result{}, err
 	}
 	u := &update{Publisher: p, id: id, request: request, planner: planner}
-	defer func() {
-		if u.release != nil {
-			u.release()
-		}
-	}()
+	defer func() { u.leave(ctx, err) }()
 	patience := outagePatience
 	if p.redis.FailsOver() {
 		patience = FailoverPatience
@@ -100,6 +97,20 @@ func (p *Publisher) update(ctx context.Context, id item.ID, request Request, pla
 			return Result{}, u.giveUp(err)
 		}
 	}
+}
+
+// leave gives the lease back, after taking away what a failed write has staged.
+// If Redis is away the segments stay, for the next attempt to resume from or the next commit to delete.
+func (u *update) leave(ctx context.Context, failure error) {
+	if u.release == nil {
+		return
+	}
+	if u.staged && failure != nil && !errors.Is(failure, cache.ErrUnavailable) {
+		parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), outagePatience)
+		defer cancel()
+		_ = u.redis.Sweep(parting, u.id)
+	}
+	u.release()
 }
 
 func (u *update) giveUp(err error) error {
@@ -145,7 +156,8 @@ func (u *update) attempt(ctx context.Context) (Result, error) {
 	if err != nil || pl.change == nil {
 		return pl.result, err
 	}
-	if u.staged = pl.change.IsStaged(); u.staged {
+	if pl.change.IsStaged() {
+		u.staged = true
 		if err := u.lease(ctx); err != nil {
 			return Result{}, err
 		}
