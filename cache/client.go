@@ -1,8 +1,11 @@
 // Package cache keeps items in Redis, in the form of wakuwaku's HashedCache.
 //
-// Most programs need only a [Client] and its five queries: Get, Hash,
-// GetIfChanged, Put and Remove. A replica is built from the steps beneath them
-// (Poll, Fetch, Absences), and a publisher from [Txn].
+// Most programs need only [Dial] and the five queries of a [Client]: Get, Hash, GetIfChanged,
+// Put and Remove. List describes a namespace. The rest is what other parts are built from:
+//
+//   - package sync: [Client.Poll], [Client.Fetch], [Client.Absences], [Client.Scan] and [Pushes]
+//   - package publisher: [State], [Change] and [Txn]
+//   - the commands fleet and check: [ReportEdit], [Client.Inspect] and [Client.Lacks]
 package cache
 
 import (
@@ -19,7 +22,8 @@ import (
 // Options says how to reach Redis and how items are laid out in it.
 type Options struct {
 	// URL is redis://, rediss:// or unix://. The query may add addr (more seed nodes or
-	// Sentinels), master_set (Sentinel), and cluster=no (never treat the server as a cluster).
+	// Sentinels), master_set (Sentinel), cluster=no (never treat the server as a cluster), db,
+	// client_name, protocol=2 (RESP2, so no pushes) and skip_verify.
 	URL string
 	// Username and PasswordFile override those in the URL. Files are read again at each new connection.
 	Username             string
@@ -31,6 +35,7 @@ type Options struct {
 	// Timeout is how long a connection may make no progress. The default is ten seconds.
 	Timeout time.Duration
 	// Layouts holds the namespaces that are not of the kind Hashed, and those that Pushes should cover.
+	// No key prefix may start with another.
 	Layouts map[string]Layout
 	// Pushes, if set, is told of changes in the namespaces of Layouts.
 	Pushes Pushes

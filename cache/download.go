@@ -46,7 +46,7 @@ type download struct {
 }
 
 // startDownload returns the bytes of the route's blobs one after another, and a function that ends the download.
-func (c *Client) startDownload(ctx context.Context, key string, route Route, options FetchOptions) (io.Reader, func()) {
+func (c *Client) startDownload(ctx context.Context, key string, route route, options FetchOptions) (io.Reader, func()) {
 	d := &download{client: c, key: key, options: options, spare: c.hasSpare(), segments: make(chan string, maxWindow)}
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
@@ -78,7 +78,7 @@ func (d *download) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (d *download) run(ctx context.Context, route Route) error {
+func (d *download) run(ctx context.Context, route route) error {
 	var queue []segment
 	for _, step := range route {
 		for i := range step.Blob.segments() {

@@ -100,9 +100,9 @@ func (c *Client) Fetch(ctx context.Context, id item.ID, head Head, options Fetch
 // ways returns the ways to a version, best first.
 func (c *Client) ways(ctx context.Context, id item.ID, head Head, options FetchOptions) []func() (Fetched, error) {
 	var ways []func() (Fetched, error)
-	byRoute := func(route Route) {
+	byRoute := func(route route) {
 		ways = append(ways, func() (Fetched, error) {
-			body, err := c.Rebuild(ctx, id, route, options)
+			body, err := c.rebuild(ctx, id, route, options)
 			return Fetched{Body: body, Head: head}, err
 		})
 	}
@@ -111,9 +111,9 @@ func (c *Client) ways(ctx context.Context, id item.ID, head Head, options FetchO
 	if plainFirst {
 		ways = append(ways, plain)
 	}
-	if route := head.Index.Route(options.Held.Hash()); route != nil {
+	if route := head.Index.route(options.Held.Hash()); route != nil {
 		byRoute(route)
-		if cold := head.Index.Route(item.Hash{}); !route[0].FromNothing && cold != nil {
+		if cold := head.Index.route(item.Hash{}); !route[0].fromNothing && cold != nil {
 			byRoute(cold)
 		}
 	}
@@ -123,8 +123,8 @@ func (c *Client) ways(ctx context.Context, id item.ID, head Head, options FetchO
 	return ways
 }
 
-// Rebuild downloads the patches of a route and applies them as they arrive.
-func (c *Client) Rebuild(ctx context.Context, id item.ID, route Route, options FetchOptions) (*store.Body, error) {
+// rebuild downloads the patches of a route and applies them as they arrive.
+func (c *Client) rebuild(ctx context.Context, id item.ID, route route, options FetchOptions) (*store.Body, error) {
 	for _, step := range route {
 		if err := options.admit(step.Size); err != nil {
 			return nil, err
@@ -139,7 +139,7 @@ func (c *Client) Rebuild(ctx context.Context, id item.ID, route Route, options F
 		if options.Held != nil && (len(route)-i)%2 == 0 {
 			build = options.Memory.NewScratch
 		}
-		if step.FromNothing {
+		if step.fromNothing {
 			from = nil
 		}
 		patch := &io.LimitedReader{R: patches, N: step.Blob.Size}

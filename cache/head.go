@@ -84,7 +84,7 @@ func (h Head) Stored() int64 { return h.Index.Size() + max(h.PlainSize, 0) }
 
 // Cost returns the bytes that a replica which holds the given version downloads.
 func (h Head) Cost(held item.Hash) int64 {
-	if route := h.Index.Route(held); route != nil && (h.PlainSize < 0 || h.PlainSize > InlineLimit) {
+	if route := h.Index.route(held); route != nil && (h.PlainSize < 0 || h.PlainSize > InlineLimit) {
 		return route.Size()
 	}
 	return h.Version.Size

@@ -35,7 +35,7 @@ func TestRouteTakesTheFewestBytes(t *testing.T) {
 		0: "cs dp ep ", 'x': "cs dp ep ", 'a': "cs dp ep ", 'b': "cp dp ep ", 'c': "dp ep ", 'd': "ep ",
 	} {
 		var blobs []Blob
-		for _, step := range index.Route(item.Hash{held}) {
+		for _, step := range index.route(item.Hash{held}) {
 			blobs = append(blobs, step.Blob)
 		}
 		if got := blobNames(blobs); got != want {
@@ -107,7 +107,7 @@ func FuzzIndex(f *testing.F) {
 			t.Errorf("%+v came back as %+v, %v", index, again, err)
 		}
 		for _, held := range []item.Hash{{}, index[0].Hash} {
-			if route := index.Route(held); route.Size() <= 0 || route[len(route)-1].Hash != index.Newest().Hash {
+			if route := index.route(held); route.Size() <= 0 || route[len(route)-1].Hash != index.Newest().Hash {
 				t.Errorf("a sound index has no way to its newest version: %+v", index)
 			}
 		}

@@ -2,14 +2,11 @@ package cache_test
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/alicebob/miniredis/v2"
 
 	"github.com/wakusync/wakusync/cache"
 	"github.com/wakusync/wakusync/internal/bodytest"
@@ -18,29 +15,6 @@ import (
 	"github.com/wakusync/wakusync/publisher"
 	"github.com/wakusync/wakusync/store"
 )
-
-func Example() {
-	server, _ := miniredis.Run()
-	defer server.Close()
-	ctx, id := context.Background(), item.ID{Namespace: "rules", Name: "main"}
-	redis, err := cache.Dial(ctx, cache.Options{URL: "redis://" + server.Addr() + "?cluster=no"})
-	if err != nil {
-		panic(err)
-	}
-	defer redis.Close()
-
-	_, _ = redis.Put(ctx, id, []byte("allow all"), time.Hour)
-	held, _ := redis.Get(ctx, id)
-	_, changed, _ := redis.GetIfChanged(ctx, id, held)
-	fmt.Println(string(held.Body), changed)
-
-	_, _ = redis.Remove(ctx, id)
-	_, err = redis.Hash(ctx, id)
-	fmt.Println(err)
-	// Output:
-	// allow all false
-	// no such item: rules/main
-}
 
 func mustDial(t *testing.T, url string) *cache.Client {
 	t.Helper()

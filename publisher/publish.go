@@ -38,15 +38,15 @@ func (p *Publisher) Publish(ctx context.Context, id item.ID, body *store.Body, r
 		ttl, expires := p.lifetime()
 		next := cache.Entry{Publisher: p.rules.Name, Version: item.Version{
 			Hash: body.Hash(), Size: body.Size(), Published: time.Now().UnixMilli(), Expires: expires,
-			ContentType: cmp.Or(request.ContentType, TypeOf(id.Name)),
+			ContentType: cmp.Or(request.ContentType, typeOf(id.Name)),
 		}}
 		d := draft{Publisher: p, state: state, request: request, body: body, next: next, change: cache.Change{TTL: ttl}}
 		return d.plan(ctx, txn)
 	})
 }
 
-// TypeOf returns the content type that a name's extension implies, or "".
-func TypeOf(name string) string {
+// typeOf returns the content type that a name's extension implies, or "".
+func typeOf(name string) string {
 	if extension := path.Ext(name); extension != "" {
 		// Bodies are bytes: a charset that the extension merely suggests is left out.
 		contentType, _, _ := mime.ParseMediaType(mime.TypeByExtension(extension))

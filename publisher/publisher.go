@@ -4,6 +4,7 @@
 package publisher
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"errors"
@@ -27,9 +28,11 @@ type Rules struct {
 	TTLJitter time.Duration
 	// History is the number of versions kept while they are cheap, from 2 to 64.
 	History int
-	// PlainBodyLimit is the size up to which the plain body is kept too, for wakuwaku's readers. Zero never keeps it.
+	// PlainBodyLimit is the size up to which the plain body is kept too, for wakuwaku's readers. Zero never keeps it,
+	// and more than cache.MaxValue counts as that.
 	PlainBodyLimit int64
-	MaxBodySize    int64
+	// MaxBodySize is the largest body accepted; zero means cache.DefaultMaxSize.
+	MaxBodySize int64
 	// MaxSizeChange, if set, refuses a body that differs in size from the current one by more than this fraction of it.
 	MaxSizeChange float64
 	// Validate, if set, sees each body first, and refuses it by returning an error.
@@ -57,6 +60,8 @@ type Publisher struct {
 // New returns a Publisher that writes through redis.
 func New(redis *cache.Client, rules Rules) *Publisher {
 	rules.History = min(max(rules.History, 2), 64)
+	rules.PlainBodyLimit, rules.TTLJitter = min(rules.PlainBodyLimit, cache.MaxValue), max(rules.TTLJitter, 0)
+	rules.MaxBodySize = cmp.Or(rules.MaxBodySize, cache.DefaultMaxSize)
 	rules.Name = rules.Name[:min(len(rules.Name), maxText)]
 	if rules.Key != nil {
 		public, _ := rules.Key.Public().(ed25519.PublicKey)
@@ -80,7 +85,8 @@ type Request struct {
 
 	// ContentType is served with the body. By default it follows from the item's name.
 	ContentType string
-	AllowEmpty  bool
+	// AllowEmpty accepts an empty body, which is otherwise taken for a failed build.
+	AllowEmpty bool
 	// Force overrides Rules.MaxSizeChange, and writes without a key to an item that was signed or has TrustedKeys.
 	Force bool
 	// Progress is told when a stage begins, and how many bytes it is expected to send in all; see cache.Client.BytesSent.

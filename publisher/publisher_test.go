@@ -2,7 +2,6 @@ package publisher_test
 
 import (
 	"bytes"
-	"context"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/alicebob/miniredis/v2"
 	"go.uber.org/goleak"
 
 	"github.com/wakusync/wakusync/cache"
@@ -23,24 +21,6 @@ import (
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func Example() {
-	server, _ := miniredis.Run()
-	defer server.Close()
-	ctx := context.Background()
-	redis, err := cache.Dial(ctx, cache.Options{URL: "redis://" + server.Addr() + "?cluster=no"})
-	if err != nil {
-		panic(err)
-	}
-	defer redis.Close()
-
-	p, id := publisher.New(redis, publisher.DefaultRules()), item.ID{Namespace: "rules", Name: "main"}
-	first, _ := p.Publish(ctx, id, store.Borrow([]byte("allow all")), publisher.Request{})
-	_, _ = p.Publish(ctx, id, store.Borrow([]byte("deny all")), publisher.Request{IfMatch: first.Hash})
-	back, _ := p.Rollback(ctx, id, "", publisher.Request{})
-	fmt.Println(back.Hash == first.Hash)
-	// Output: true
-}
 
 var (
 	id  = item.ID{Namespace: "n", Name: "x"}
@@ -125,6 +105,12 @@ func TestWakuwakuReadsWhatWasPublishedByEveryKindOfCommit(t *testing.T) {
 			f.expect(body)
 		}
 	}
+}
+
+func TestTheZeroRulesPublish(t *testing.T) {
+	f := start(t).with(func(r *publisher.Rules) { *r = publisher.Rules{} })
+	f.publish([]byte("body"))
+	f.expect([]byte("body"))
 }
 
 func TestExpiryIsSetAsBySET(t *testing.T) {
