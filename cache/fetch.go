@@ -8,11 +8,11 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/redis/rueidis"
 
 	"github.com/wakusync/wakusync/delta"
 	"github.com/wakusync/wakusync/internal/clock"
+	"github.com/wakusync/wakusync/internal/human"
 	"github.com/wakusync/wakusync/item"
 	"github.com/wakusync/wakusync/store"
 )
@@ -51,7 +51,7 @@ func (o FetchOptions) admit(size int64) error {
 	}
 	if size > limit {
 		return fmt.Errorf("%w: the body has %s, and the limit is %s", ErrTooLarge,
-			humanize.IBytes(uint64(size)), humanize.IBytes(uint64(limit)))
+			human.Size(size), human.Size(limit))
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/wakusync/wakusync/cache"
+	"github.com/wakusync/wakusync/internal/human"
 	"github.com/wakusync/wakusync/item"
 	"github.com/wakusync/wakusync/store"
 )
@@ -69,7 +70,7 @@ func (p *Publisher) checkBody(id item.ID, body *store.Body, request Request) err
 		return fmt.Errorf("the body for %s is empty; if that is meant, use --allow-empty", id)
 	case body.Size() > p.rules.MaxBodySize:
 		return fmt.Errorf("%w: the body for %s has %s, and the limit is %s",
-			cache.ErrTooLarge, id, sizeText(body.Size()), sizeText(p.rules.MaxBodySize))
+			cache.ErrTooLarge, id, human.Size(body.Size()), human.Size(p.rules.MaxBodySize))
 	}
 	return cmp.Or(id.Check(), CheckContentType(request.ContentType))
 }
@@ -80,5 +81,5 @@ func (p *Publisher) checkSizeChange(id item.ID, exists bool, current cache.Head,
 		return nil
 	}
 	return fmt.Errorf("%s would go from %s to %s, which is more than max_size_change (%.4g%%); if that is meant, use --force",
-		id, sizeText(before), sizeText(body.Size()), 100*limit)
+		id, human.Size(before), human.Size(body.Size()), 100*limit)
 }

@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"math/bits"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/wakusync/wakusync/cache"
+	"github.com/wakusync/wakusync/internal/human"
 )
 
 // smallWrite is the size up to which Redis's own refusal comes as soon as a question about its memory would.
@@ -61,7 +60,7 @@ func (p *Publisher) checkRoom(ctx context.Context, state cache.State, needs int6
 	memory, room, limited, err := p.room(ctx, state)
 	if limited && needs > room {
 		return fmt.Errorf("%s needs %s of memory in Redis, which has room for %s (maxmemory %s); %w",
-			state.ID, sizeText(needs), sizeText(room), sizeText(memory.Max), errNoRoom)
+			state.ID, human.Size(needs), human.Size(room), human.Size(memory.Max), errNoRoom)
 	}
 	return err
 }
@@ -71,5 +70,3 @@ func (p *Publisher) surelyFits(ctx context.Context, state cache.State, size int6
 	memory, _, limited, err := p.room(ctx, state)
 	return err == nil && (!limited || memory.Max-memory.Used > 4*size)
 }
-
-func sizeText(size int64) string { return humanize.IBytes(uint64(size)) }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/dustin/go-humanize"
+	"github.com/wakusync/wakusync/internal/human"
 )
 
 // ErrNoMemory means that a body does not fit under the limit of its Memory.
@@ -45,7 +45,7 @@ func (m *Memory) take(size int64) error {
 		used, limit := m.used.Load(), m.limit.Load()
 		if limit > 0 && size > limit-used {
 			return fmt.Errorf("%w: %s more is needed, and %s of %s is in use", ErrNoMemory,
-				humanize.IBytes(uint64(size)), humanize.IBytes(uint64(used)), humanize.IBytes(uint64(limit)))
+				human.Size(size), human.Size(used), human.Size(limit))
 		}
 		if m.used.CompareAndSwap(used, used+size) {
 			return nil

@@ -11,8 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
+	"github.com/wakusync/wakusync/internal/human"
 	"github.com/wakusync/wakusync/item"
 )
 
@@ -94,7 +93,7 @@ func (c *contents) admit(header *tar.Header, content io.Reader) error {
 	case tar.TypeReg, tar.TypeGNUSparse:
 		m.kind, m.size, m.content = tar.TypeReg, header.Size, content
 		if c.room -= m.size; m.size < 0 || c.room < 0 {
-			return fmt.Errorf("sparse files may add at most %s to a bundle", humanize.IBytes(maxHoles))
+			return fmt.Errorf("sparse files may add at most %s to a bundle", human.Size(maxHoles))
 		}
 	case tar.TypeSymlink:
 		if !staysInside(name, m.target) {

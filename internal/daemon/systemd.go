@@ -12,9 +12,9 @@ import (
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
-	"github.com/dustin/go-humanize"
 
 	"github.com/wakusync/wakusync/internal/clock"
+	"github.com/wakusync/wakusync/internal/human"
 	"github.com/wakusync/wakusync/item"
 	wsync "github.com/wakusync/wakusync/sync"
 )
@@ -116,7 +116,7 @@ func statusLine(status wsync.Status) string {
 			parts = append(parts, fmt.Sprintf("%d %s", states[state], state))
 		}
 	}
-	line := "STATUS=" + strings.Join(parts, ", ") + "; " + humanize.IBytes(uint64(bytes)) + " held"
+	line := "STATUS=" + strings.Join(parts, ", ") + "; " + human.Size(bytes) + " held"
 	if status.Error != "" {
 		// systemd drops a whole message of more than 4 KiB, and with it the READY=1 or WATCHDOG=1 in it.
 		line += fmt.Sprintf("; %.500s", item.Printable(status.Error))

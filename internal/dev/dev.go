@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
 
@@ -19,6 +18,7 @@ import (
 	"github.com/wakusync/wakusync/internal/config"
 	"github.com/wakusync/wakusync/internal/daemon"
 	"github.com/wakusync/wakusync/internal/feed"
+	"github.com/wakusync/wakusync/internal/human"
 	"github.com/wakusync/wakusync/internal/setup"
 	"github.com/wakusync/wakusync/internal/source"
 	"github.com/wakusync/wakusync/item"
@@ -127,7 +127,7 @@ func (r *run) takeStock() ([]source.File, error) {
 	}
 	if s.Files = len(files); s.Files > maxFiles || s.Bytes > maxBytes {
 		return nil, fmt.Errorf("%s holds %d files of %s, and dev takes at most %d files and %s; use `wakusync publish --each` with a real Redis",
-			item.Printable(s.Dir), s.Files, humanize.IBytes(uint64(s.Bytes)), maxFiles, humanize.IBytes(maxBytes))
+			item.Printable(s.Dir), s.Files, human.Size(s.Bytes), maxFiles, human.Size(maxBytes))
 	}
 	example := item.ID{Namespace: Namespace, Name: "hello.txt"}
 	if len(files) > 0 {

@@ -12,10 +12,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
 
 	"github.com/wakusync/wakusync/internal/bundle"
+	"github.com/wakusync/wakusync/internal/human"
 	"github.com/wakusync/wakusync/item"
 	"github.com/wakusync/wakusync/store"
 )
@@ -162,7 +162,7 @@ type writerFunc func([]byte) (int, error)
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 func (r reader) tooLarge(what string) error {
-	return fmt.Errorf("%s is %w of %s", what, ErrTooLarge, humanize.IBytes(uint64(r.limit)))
+	return fmt.Errorf("%s is %w of %s", what, ErrTooLarge, human.Size(r.limit))
 }
 
 // interruptible returns when ctx ends, although a read of a pipe or a terminal cannot be made to.
