@@ -12,6 +12,7 @@ import (
 	"github.com/wakusync/wakusync/internal/bodytest"
 	"github.com/wakusync/wakusync/internal/check"
 	"github.com/wakusync/wakusync/internal/redistest"
+	"github.com/wakusync/wakusync/internal/server/servertest"
 	"github.com/wakusync/wakusync/item"
 )
 
@@ -216,7 +217,7 @@ func TestDaemonThatMayOnlyReadSyncsAndSaysOnceThatItCannotReport(t *testing.T) {
 func TestCheckNamesEachDocumentedRuleThatIsLeftOut(t *testing.T) {
 	t.Parallel()
 	redis := redistest.Start(t)
-	socket := filepath.Join(shortDir(t), "sock")
+	socket := filepath.Join(servertest.ShortTempDir(t), "sock")
 	for role, titles := range map[string][]string{"daemon": {"daemon", "reporting"}, "publisher": {"publisher"}} {
 		var rules []string
 		for _, command := range documentedACL(t, redis, titles...) {

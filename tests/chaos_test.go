@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os/exec"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/wakusync/wakusync/internal/bodytest"
 	"github.com/wakusync/wakusync/internal/redistest"
 	"github.com/wakusync/wakusync/item"
 )
@@ -143,7 +143,7 @@ func (c *chaos) round(random *rand.Rand, counts map[string]int) {
 
 // draft returns a new version of a subject: usually a small edit, at times other bytes altogether.
 func (c *chaos) draft(s subject, random *rand.Rand) []byte {
-	body := revised(noise(byte(random.IntN(10)/8), s.size), random.IntN(1<<20))
+	body := bodytest.Edit(uint64(random.IntN(1<<20)), bodytest.Random(uint64(random.IntN(10)/8), s.size))
 	c.written.Store(version{s.id, item.Sum(body)}, true)
 	return body
 }
@@ -158,7 +158,7 @@ func (c *chaos) publisher(slot int, random *rand.Rand) func(context.Context) {
 		if s.shared && random.IntN(4) == 0 {
 			args = []string{"remove", args[1]}
 		}
-		command := exec.CommandContext(ctx, binary, append(args, "--config", c.config, "--redis", c.uplink.URL())...)
+		command := child(ctx, binary, append(args, "--config", c.config, "--redis", c.uplink.URL())...)
 		command.Stdin = bytes.NewReader(c.draft(s, random))
 		output, err := command.CombinedOutput()
 		if err == nil {

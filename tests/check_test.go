@@ -11,6 +11,7 @@ import (
 
 	"github.com/wakusync/wakusync/internal/check"
 	"github.com/wakusync/wakusync/internal/redistest"
+	"github.com/wakusync/wakusync/internal/server/servertest"
 )
 
 // runCheck returns the findings and the exit code of `wakusync check`, and holds it to what is true of every run.
@@ -46,7 +47,7 @@ func expectFinding(t *testing.T, findings []check.Finding, level check.Level, to
 
 func TestCheckFindsWhatIsWrongOnTheHost(t *testing.T) {
 	t.Parallel()
-	redis, dir := redistest.Start(t), shortDir(t)
+	redis, dir := redistest.Start(t), servertest.ShortTempDir(t)
 	file := writeFile(t, filepath.Join(dir, "file"), "hunter2")
 	if err := os.Chmod(file, 0o644); err != nil {
 		t.Fatal(err)
@@ -94,7 +95,7 @@ func TestCheckFindsWhatIsWrongOnTheHost(t *testing.T) {
 
 func TestCheckFindsWhatIsWrongWithRedis(t *testing.T) {
 	t.Parallel()
-	redis, socket := redistest.Start(t), filepath.Join(shortDir(t), "sock")
+	redis, socket := redistest.Start(t), filepath.Join(servertest.ShortTempDir(t), "sock")
 	replica := redistest.StartReplica(t, redis)
 	redis.Do("ACL", "SETUSER", "nobody", "on", ">hunter2")
 	redis.Do("SET", "filler", strings.Repeat("x", 8<<20))

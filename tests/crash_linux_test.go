@@ -2,6 +2,7 @@ package tests
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/wakusync/wakusync/internal/bodytest"
 	"github.com/wakusync/wakusync/internal/redistest"
 	"github.com/wakusync/wakusync/item"
 )
@@ -27,7 +29,7 @@ func (d *daemon) startUnder(wrapper ...string) {
 		d.t.Fatal(err)
 	}
 	defer log.Close()
-	d.process = exec.Command(path, slices.Concat(wrapper[1:], []string{binary, "daemon"}, d.flags)...)
+	d.process = child(context.Background(), path, slices.Concat(wrapper[1:], []string{binary, "daemon"}, d.flags)...)
 	d.process.Stderr = log
 	if err := d.process.Start(); err != nil {
 		d.t.Fatal(err)
@@ -37,14 +39,14 @@ func (d *daemon) startUnder(wrapper ...string) {
 func TestAKillAtEachWriteStepLeavesTheOldCopyOrTheNew(t *testing.T) {
 	t.Parallel()
 	redis, link := startLink(t)
-	id, held := named("a"), noise(1, 100<<10)
+	id, held := named("a"), bodytest.Random(1, 100<<10)
 	d := startSaved(t, redis, link, held)
 	record := d.stateFiles("*.json")[0]
 	bodyFile := func(body []byte) string {
 		return fmt.Sprintf("%s.%s.body", strings.TrimSuffix(record, ".json"), item.Sum(body))
 	}
 	for n := range 6 {
-		next := revised(held, n)
+		next := bodytest.Edit(uint64(n), held)
 		step := []struct {
 			name, call, path string
 			leaves           []byte
@@ -86,7 +88,7 @@ func TestAKillAtEachWriteStepLeavesTheOldCopyOrTheNew(t *testing.T) {
 func TestAFullDiskStopsNoSwap(t *testing.T) {
 	t.Parallel()
 	redis, link := startLink(t)
-	id, small, large := named("a"), noise(1, 10<<10), noise(2, 2<<20)
+	id, small, large := named("a"), bodytest.Random(1, 10<<10), bodytest.Random(2, 2<<20)
 	d := startSaved(t, redis, link, small)
 	d.startUnder("unshare", "--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size=1m tmpfs "$0" && exec "$@"`, d.stateDir)
 	d.stateDir = fmt.Sprintf("/proc/%d/root%s", d.process.Process.Pid, d.stateDir)
@@ -107,7 +109,7 @@ func TestAFullDiskStopsNoSwap(t *testing.T) {
 	// Two patches at once, which takes a body in between.
 	link.Cut()
 	for n := range 2 {
-		large = revised(large, n)
+		large = bodytest.Edit(uint64(n), large)
 		publish(t, redis.URL(), id, large)
 	}
 	link.Restore()

@@ -3,12 +3,12 @@ package tests
 import (
 	"bytes"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/wakusync/wakusync/internal/bodytest"
 	"github.com/wakusync/wakusync/internal/redistest"
 	"github.com/wakusync/wakusync/item"
 )
@@ -32,7 +32,7 @@ func startSaved(t *testing.T, redis *redistest.Server, link *redistest.Proxy, bo
 func TestAFlippedByteInTheDiskCopyIsNeverServed(t *testing.T) {
 	t.Parallel()
 	redis, link := startLink(t)
-	id, body := named("a"), noise(1, 100<<10)
+	id, body := named("a"), bodytest.Random(1, 100<<10)
 	d := startSaved(t, redis, link, body)
 	for _, pattern := range []string{"*.body", "*.json"} {
 		path := d.stateFiles(pattern)[0]
@@ -69,12 +69,12 @@ func TestASecondDaemonOnALiveStateDirectoryIsRefused(t *testing.T) {
 func TestAPublisherKilledMidUploadLeavesNothing(t *testing.T) {
 	t.Parallel()
 	redis, link := startLink(t)
-	id, old := named("a"), noise(1, 10<<10)
+	id, old := named("a"), bodytest.Random(1, 10<<10)
 	publish(t, redis.URL(), id, old)
 	before := redis.InfoInt("used_memory")
 	link.Limit(2 << 20)
-	command := exec.CommandContext(t.Context(), binary, "publish", "--redis", link.URL(), "t/a", "-")
-	command.Stdin = bytes.NewReader(noise(2, 12<<20))
+	command := child(t.Context(), binary, "publish", "--redis", link.URL(), "t/a", "-")
+	command.Stdin = bytes.NewReader(bodytest.Random(2, 12<<20))
 	if err := command.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -114,12 +114,12 @@ func TestARedisThatTakesNoWritesNamesTheCauseAndIsStillRead(t *testing.T) {
 		}, "cannot save", "cannot save"},
 	} {
 		redis := redistest.Start(t)
-		id, old := named("a"), noise(1, 10<<10)
+		id, old := named("a"), bodytest.Random(1, 10<<10)
 		publish(t, redis.URL(), id, old)
 		c.impair(redis)
 		t.Run(c.name, func(t *testing.T) {
-			wantRefusal(t, run(t, revised(old, 1), "publish", "--redis", redis.URL(), "t/a", "-"), c.small)
-			wantRefusal(t, run(t, noise(2, 1<<20), "publish", "--redis", redis.URL(), "t/a", "-"), c.large)
+			wantRefusal(t, run(t, bodytest.Edit(1, old), "publish", "--redis", redis.URL(), "t/a", "-"), c.small)
+			wantRefusal(t, run(t, bodytest.Random(2, 1<<20), "publish", "--redis", redis.URL(), "t/a", "-"), c.large)
 			startDaemon(t, redis.URL(), byPolls).awaitBody(id, old)
 		})
 	}

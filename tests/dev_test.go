@@ -14,7 +14,7 @@ func TestCommandsThatDevPrintsWorkWhenPasted(t *testing.T) {
 	t.Parallel()
 	redistest.Require(t, "curl")
 	var stderr, pasted strings.Builder
-	dev := exec.CommandContext(t.Context(), binary, "dev")
+	dev := child(t.Context(), binary, "dev")
 	dev.Stderr = &stderr
 	out, err := dev.StdoutPipe()
 	if err == nil {

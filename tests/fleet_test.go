@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -139,7 +138,7 @@ func TestWaitNamesLaggardsAndCountsOnlyFollowers(t *testing.T) {
 	expectNotMet(t, url, []byte("two"), soon, "cut lags on geo/city: it still has "+item.Sum([]byte("one")).Short(),
 		"hooked lags on geo/city", "on_change is not done", "exit status 1", "0 of 2")
 
-	waiting := exec.CommandContext(t.Context(), binary, "publish", "geo/city", "-", "--wait", "--timeout", "1h", "--redis", url)
+	waiting := child(t.Context(), binary, "publish", "geo/city", "-", "--wait", "--timeout", "1h", "--redis", url)
 	var stderr strings.Builder
 	waiting.Stdin, waiting.Stderr = strings.NewReader("three"), &stderr
 	if err := waiting.Start(); err != nil {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/wakusync/wakusync/client"
 	"github.com/wakusync/wakusync/internal/redistest"
+	"github.com/wakusync/wakusync/internal/server/servertest"
 	"github.com/wakusync/wakusync/item"
 )
 
@@ -27,7 +28,7 @@ type outcome struct {
 func run(t *testing.T, stdin []byte, args ...string) outcome {
 	t.Helper()
 	var stdout, stderr strings.Builder
-	command := exec.CommandContext(t.Context(), binary, args...)
+	command := child(t.Context(), binary, args...)
 	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(stdin), &stdout, &stderr
 	var exit *exec.ExitError
 	if err := command.Run(); err != nil && !errors.As(err, &exit) {
@@ -50,17 +51,6 @@ func succeed(t *testing.T, stdin []byte, args ...string) string {
 func publish(t *testing.T, url string, id item.ID, body []byte, flags ...string) {
 	t.Helper()
 	succeed(t, body, append([]string{"publish", "--redis", url, id.Namespace + "/" + id.Name, "-"}, flags...)...)
-}
-
-// shortDir returns a temporary directory whose path leaves room for a socket's name.
-func shortDir(t *testing.T) string {
-	t.Helper()
-	dir, err := os.MkdirTemp("", "ws")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { os.RemoveAll(dir) })
-	return dir
 }
 
 func writeFile(t *testing.T, path, content string) string {
@@ -86,7 +76,7 @@ type daemon struct {
 // namespaces and other settings. The socket and the state directory are its own; flags are added to its command line.
 func startDaemon(t *testing.T, url, config string, flags ...string) *daemon {
 	t.Helper()
-	dir := shortDir(t)
+	dir := servertest.ShortTempDir(t)
 	d := &daemon{
 		Client: &client.Client{Socket: filepath.Join(dir, "sock")}, t: t, dir: dir,
 		configPath: writeFile(t, filepath.Join(dir, "config.hcl"), config), stateDir: filepath.Join(dir, "state"),
@@ -114,7 +104,7 @@ func (d *daemon) start() {
 		d.t.Fatal(err)
 	}
 	defer log.Close()
-	d.process = exec.Command(binary, append([]string{"daemon"}, d.flags...)...)
+	d.process = child(context.Background(), binary, append([]string{"daemon"}, d.flags...)...)
 	d.process.Stderr = log
 	if err := d.process.Start(); err != nil {
 		d.t.Fatal(err)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -12,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wakusync/wakusync/internal/bodytest"
 	"github.com/wakusync/wakusync/internal/redistest"
 	"github.com/wakusync/wakusync/item"
 )
@@ -74,7 +74,7 @@ func TestAGibibyteSyncsAndUpdatesByPatchInBoundedMemory(t *testing.T) {
 		t.Skip("needs -large")
 	}
 	const size, mib = 1 << 30, 1 << 20
-	for name, generate := range map[string]func(int) []byte{"compressible": records, "random": func(size int) []byte { return noise(1, size) }} {
+	for name, generate := range map[string]func(int) []byte{"compressible": records, "random": func(size int) []byte { return bodytest.Random(1, size) }} {
 		t.Run(name, func(t *testing.T) {
 			within := func(what string, used, limit int64) {
 				if t.Logf("%s: %.2f MiB of %d", what, float64(used)/mib, limit/mib); used > limit {
@@ -90,7 +90,7 @@ func TestAGibibyteSyncsAndUpdatesByPatchInBoundedMemory(t *testing.T) {
 				}
 				hash, fetched := item.Sum(body), d.item(id).BytesFetched
 				within("daemon, swapping", peakOf(d.process.Process.Pid, func() {
-					command := exec.Command(binary, "publish", "--redis", redis.URL(), "t/a", file)
+					command := child(t.Context(), binary, "publish", "--redis", redis.URL(), "t/a", file)
 					command.Stderr = t.Output()
 					if err := command.Start(); err != nil {
 						t.Fatal(err)
@@ -109,7 +109,7 @@ func TestAGibibyteSyncsAndUpdatesByPatchInBoundedMemory(t *testing.T) {
 					within("patch", d.item(id).BytesFetched-fetched, 2*mib)
 				}
 				for n := range 1000 {
-					copy(body[n*(size/1000):], noise(byte(n), 1000))
+					copy(body[n*(size/1000):], bodytest.Random(uint64(n), 1000))
 				}
 			}
 		})

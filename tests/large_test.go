@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wakusync/wakusync/cache"
+	"github.com/wakusync/wakusync/internal/bodytest"
 	"github.com/wakusync/wakusync/internal/redistest"
 	"github.com/wakusync/wakusync/item"
 )
@@ -33,7 +34,7 @@ func TestAnItemGrowsPastThePlainBodyLimitAndShrinksAgain(t *testing.T) {
 	id, rules := named("a"), tempFile(t, fmt.Sprintf("namespace \"t\" {\nplain_body_limit = \"%d KiB\"\n}", limit>>10))
 	d := startDaemon(t, redis.URL(), byPushes)
 	for n, size := range sizes {
-		body := noise(byte(n), size)
+		body := bodytest.Random(uint64(n), size)
 		publish(t, redis.URL(), id, body, "--config", rules)
 		d.awaitBody(id, body)
 		replica.CatchUp(redis)

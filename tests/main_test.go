@@ -2,6 +2,7 @@
 package tests
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	_ "github.com/wakusync/wakusync/internal/daemon" // so that `go test` does not reuse results once the daemon has changed
@@ -23,6 +25,9 @@ func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "wakusync-tests-")
 	if err == nil {
 		err = build(dir)
+	}
+	if err == nil {
+		err = startKeeper()
 	}
 	code := 1
 	if err != nil {
@@ -51,4 +56,23 @@ func build(dir string) error {
 	os.Setenv("WAKUSYNC_CONFIG", empty)
 	os.Setenv("GORACE", strings.TrimSpace(os.Getenv("GORACE")+" atexit_sleep_ms=0"))
 	return os.WriteFile(empty, nil, 0o644)
+}
+
+// keeper leads the process group of the tests' children. It kills that group when its input ends, which is
+// when this program does, even by a timeout or a panic that runs no cleanup.
+var keeper = exec.Command("sh", "-c", "read line; kill -KILL 0")
+
+func startKeeper() error {
+	keeper.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if _, err := keeper.StdinPipe(); err != nil {
+		return err
+	}
+	return keeper.Start()
+}
+
+// child is exec.CommandContext for a process that must not outlive the tests.
+func child(ctx context.Context, path string, args ...string) *exec.Cmd {
+	command := exec.CommandContext(ctx, path, args...)
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: keeper.Process.Pid}
+	return command
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/wakusync/wakusync/cache"
+	"github.com/wakusync/wakusync/internal/bodytest"
 	"github.com/wakusync/wakusync/internal/redistest"
 	"github.com/wakusync/wakusync/item"
 	wsync "github.com/wakusync/wakusync/sync"
@@ -54,7 +55,7 @@ func TestFiftySlowReplicasEvictNothingFromANearlyFullRedis(t *testing.T) {
 	t.Parallel()
 	const replicas, segment, size = 50, 256 << 10, 2 << 20
 	redis, link := startLink(t, "--maxmemory-policy", "allkeys-lru")
-	body := noise(1, size)
+	body := bodytest.Random(1, size)
 	publish(t, redis.URL(), named("a"), body)
 	// Whole bodies for all would take 100 MiB.
 	redis.Do("CONFIG", "SET", "maxmemory", strconv.FormatInt(redis.InfoInt("used_memory")+24<<20, 10))
@@ -78,7 +79,7 @@ func TestAHundredReplicasThatReconnectTogetherDriftApart(t *testing.T) {
 	t.Parallel()
 	const poll = time.Second
 	redis, link := startLink(t)
-	id, body := named("a"), noise(1, 8<<10)
+	id, body := named("a"), bodytest.Random(1, 8<<10)
 	publish(t, redis.URL(), id, body)
 	c, hash := startCrowd(t, 100, link.URL(), poll), item.Sum(body)
 	redistest.Eventually(t, "every replica to have the body", func() bool { return c.holds(id, hash) })

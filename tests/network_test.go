@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/wakusync/wakusync/cache"
+	"github.com/wakusync/wakusync/internal/bodytest"
 	"github.com/wakusync/wakusync/internal/redistest"
 	"github.com/wakusync/wakusync/item"
 	"github.com/wakusync/wakusync/publisher"
@@ -21,27 +22,27 @@ func startLink(t *testing.T, args ...string) (*redistest.Server, *redistest.Prox
 func TestASilentLinkIsNoticedAndCaughtUpWith(t *testing.T) {
 	t.Parallel()
 	redis, link := startLink(t)
-	id, body := named("a"), noise(1, 50<<10)
+	id, body := named("a"), bodytest.Random(1, 50<<10)
 	publish(t, redis.URL(), id, body)
 	// With no poll due, only the connection's own deadline can notice.
 	d := startDaemon(t, link.URL(), redisBlock(`timeout = "500ms"`)+byPushes)
 	d.awaitBody(id, body)
 	d.keepReading(id)
 	link.Silence()
-	publish(t, redis.URL(), id, revised(body, 1))
+	publish(t, redis.URL(), id, bodytest.Edit(1, body))
 	redistest.Eventually(t, "status to say that Redis is silent", func() bool {
 		status := d.item(id)
 		return status.State == item.Stale && strings.Contains(status.Error, "no answer in time")
 	})
 	link.Restore()
-	d.awaitBody(id, revised(body, 1))
+	d.awaitBody(id, bodytest.Edit(1, body))
 	d.awaitState(id, item.Fresh)
 }
 
 func TestASlowLinkFinishesTransfersThatOutlastTheTimeout(t *testing.T) {
 	t.Parallel()
 	const size, rate = 768 << 10, 256 << 10
-	body, impatient := noise(1, size), redisBlock(`timeout = "2s"`)
+	body, impatient := bodytest.Random(1, size), redisBlock(`timeout = "2s"`)
 	t.Run("upload", func(t *testing.T) {
 		t.Parallel()
 		redis, link := startLink(t)
@@ -64,7 +65,7 @@ func TestABrokenDownloadResumesFromTheSegmentsItHas(t *testing.T) {
 	t.Parallel()
 	const size = 6 << 20
 	redis, link := startLink(t)
-	id, body := named("a"), noise(1, size)
+	id, body := named("a"), bodytest.Random(1, size)
 	publish(t, redis.URL(), id, body)
 	link.CutAfter(redistest.Down, size*3/4)
 	d := startDaemon(t, link.URL(), byPolls)
@@ -81,14 +82,14 @@ func TestABrokenDownloadResumesFromTheSegmentsItHas(t *testing.T) {
 func TestSmallBodiesUpdateWhileAHugeOneDownloads(t *testing.T) {
 	t.Parallel()
 	redis, link := startLink(t)
-	huge, small := noise(1, 8<<20), noise(2, 4<<10)
+	huge, small := bodytest.Random(1, 8<<20), bodytest.Random(2, 4<<10)
 	put := dialPublisher(t, cache.Options{URL: redis.URL()})
 	hugeIDs := putAll(t, put, []string{"huge-1", "huge-2", "huge-3"}, huge)
 	link.Limit(256 << 10)
 	d := startDaemon(t, link.URL(), byPushes)
 	redistest.Eventually(t, "a download to begin", func() bool { return link.Bytes(redistest.Down) > 32<<10 })
 	for n := range 3 {
-		d.awaitAll(putAll(t, put, []string{"small"}, revised(small, n)), revised(small, n))
+		d.awaitAll(putAll(t, put, []string{"small"}, bodytest.Edit(uint64(n), small)), bodytest.Edit(uint64(n), small))
 	}
 	for _, id := range hugeIDs {
 		if state := d.item(id).State; state != item.Pending {
@@ -111,10 +112,10 @@ func TestAReplicaThatPublishesOutrun(t *testing.T) {
 		d := startDaemon(t, link.URL(), byPushes)
 		link.Limit(1 << 20)
 		published := map[item.Hash]bool{{}: true}
-		n := byte(0)
+		n := uint64(0)
 		redistest.Eventually(t, "the replica to get on, or say why not", func() bool {
 			n++
-			body := noise(n, 300<<10)
+			body := bodytest.Random(n, 300<<10)
 			published[item.Sum(body)] = true
 			putAll(t, put, []string{"a"}, body)
 			if hash := d.item(named("a")).Hash; !published[hash] {
@@ -122,7 +123,7 @@ func TestAReplicaThatPublishesOutrun(t *testing.T) {
 			}
 			return done(d)
 		})
-		d.awaitBody(named("a"), noise(n, 300<<10))
+		d.awaitBody(named("a"), bodytest.Random(n, 300<<10))
 	}
 	t.Run("still advances by the plain body", func(t *testing.T) {
 		seen := make(map[item.Hash]bool)

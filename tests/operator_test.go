@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -17,7 +16,7 @@ func TestAPublishThatStartsDuringAFailoverWaitsForTheNewPrimary(t *testing.T) {
 	group := redistest.StartSentinel(t)
 	group.Replica().CatchUp(group.Primary())
 	group.Primary().Kill()
-	command := exec.CommandContext(t.Context(), binary, "publish", "geo/city", "-", "--redis", group.URL())
+	command := child(t.Context(), binary, "publish", "geo/city", "-", "--redis", group.URL())
 	command.Stdin = strings.NewReader("one")
 	pipe, err := command.StderrPipe()
 	if err != nil {

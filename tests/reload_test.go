@@ -14,6 +14,7 @@ import (
 
 	"github.com/wakusync/wakusync/client"
 	"github.com/wakusync/wakusync/internal/redistest"
+	"github.com/wakusync/wakusync/internal/server/servertest"
 	"github.com/wakusync/wakusync/item"
 )
 
@@ -90,7 +91,7 @@ func TestSigtermLetsAHookFinishAndLeavesNoSocket(t *testing.T) {
 	t.Parallel()
 	redis := redistest.Start(t)
 	publish(t, redis.URL(), item.ID{Namespace: "geo", Name: "db"}, []byte("body"))
-	dir := shortDir(t)
+	dir := servertest.ShortTempDir(t)
 	// The hook ends only once the daemon has begun to stop, which removes the socket.
 	const hook = `cd $0; until [ -S sock ]; do sleep 0.01; done; touch waiting; while [ -S sock ]; do sleep 0.01; done; touch finished`
 	d := startDaemon(t, redis.URL(), fmt.Sprintf(`namespace "geo" { on_change = ["sh", "-c", %q, %q] }`, hook, dir))

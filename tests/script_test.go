@@ -12,6 +12,7 @@ import (
 
 	"github.com/wakusync/wakusync/internal/bodytest"
 	"github.com/wakusync/wakusync/internal/redistest"
+	"github.com/wakusync/wakusync/internal/server/servertest"
 )
 
 // TestSessions runs the command-line sessions in testdata. Each has a Redis of its own in $WAKUSYNC_REDIS, a socket
@@ -33,7 +34,7 @@ func TestSessions(t *testing.T) {
 			env.Setenv("GORACE", os.Getenv("GORACE"))
 			env.Setenv("WAKUSYNC_CONFIG", os.Getenv("WAKUSYNC_CONFIG"))
 			env.Setenv("WAKUSYNC_REDIS", server.URL())
-			env.Setenv("WAKUSYNC_SOCKET", filepath.Join(shortDir(t), "sock"))
+			env.Setenv("WAKUSYNC_SOCKET", filepath.Join(servertest.ShortTempDir(t), "sock"))
 			env.Setenv("REDIS_ADDR", server.Addr)
 			env.Setenv("DEAD_REDIS", "redis://"+redistest.FreeAddr(t))
 			return nil

@@ -13,6 +13,7 @@ import (
 
 	"github.com/wakusync/wakusync/client"
 	"github.com/wakusync/wakusync/internal/redistest"
+	"github.com/wakusync/wakusync/internal/server/servertest"
 )
 
 // bootScript makes private, empty copies of a host's writable directories, installs wakusync there,
@@ -78,7 +79,7 @@ func bootHost(t *testing.T) *unitHost {
 	if os.Getuid() != 0 {
 		t.Skip("only root can give a namespace the several users that the units need")
 	}
-	units := shortDir(t)
+	units := servertest.ShortTempDir(t)
 	if err := cmp.Or(os.CopyFS(units, os.DirFS("../systemd")), os.Chmod(units, 0o755)); err != nil {
 		t.Fatal(err)
 	}

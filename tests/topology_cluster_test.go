@@ -10,6 +10,7 @@ import (
 
 	"github.com/wakusync/wakusync/cache"
 	"github.com/wakusync/wakusync/client"
+	"github.com/wakusync/wakusync/internal/bodytest"
 	"github.com/wakusync/wakusync/internal/redistest"
 	"github.com/wakusync/wakusync/item"
 )
@@ -28,14 +29,14 @@ func TestCluster(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
 	put := dialPublisher(t, cache.Options{URL: cluster.URL()})
-	body := noise(1, 40<<10)
+	body := bodytest.Random(1, 40<<10)
 	names := append(onEachPrimary(cluster, "old"), "{x}", "a}b", "a{b", "{}", "{}{y}", "}{", "{{z}}")
 	ids := putAll(t, put, names, body)
 
 	t.Run("names with any braces are found by scan and by push on every primary", func(t *testing.T) {
 		d := startDaemon(t, cluster.Nodes[0].URL(), byPushes)
 		d.awaitAll(ids, body)
-		body = revised(body, 1)
+		body = bodytest.Edit(1, body)
 		d.awaitAll(putAll(t, put, append(onEachPrimary(cluster, "new"), names...), body), body)
 		succeed(t, nil, "remove", "--redis", cluster.URL(), "t/}{")
 		d.awaitGone(named("}{"))
@@ -59,7 +60,7 @@ func TestCluster(t *testing.T) {
 
 		// Redis refuses every command on two keys while one is missing, so a publish has to wait.
 		published := make(chan error, 1)
-		go func() { published <- put(id.Name, revised(body, 2)) }()
+		go func() { published <- put(id.Name, bodytest.Edit(2, body)) }()
 		redistest.Eventually(t, "the publisher to be turned away", func() bool {
 			return slices.ContainsFunc(cluster.Nodes, func(node *redistest.Server) bool { return node.Info("errorstat_TRYAGAIN") != "" })
 		})
@@ -67,8 +68,8 @@ func TestCluster(t *testing.T) {
 		if err := <-published; err != nil {
 			t.Fatal(err)
 		}
-		d.awaitBody(id, revised(body, 2))
-		late.awaitBody(id, revised(body, 2))
+		d.awaitBody(id, bodytest.Edit(2, body))
+		late.awaitBody(id, bodytest.Edit(2, body))
 		d.awaitBody(id, publishDuring(t, put, id.Name, body, func() { cluster.MoveSlot(key) }))
 	})
 	t.Run("a primary that is down holds up no other", func(t *testing.T) {
@@ -94,7 +95,7 @@ func TestCluster(t *testing.T) {
 			return strings.Contains(cluster.Nodes[1].Text("CLUSTER", "NODES"), ",fail ") &&
 				strings.Contains(cluster.Nodes[2].Text("CLUSTER", "NODES"), ",fail ")
 		})
-		next := revised(body, 3)
+		next := bodytest.Edit(3, body)
 		live := putAll(t, put, slices.Concat(names[1:3], strayNames[1:]), next)
 		for _, d := range []*daemon{d, startDaemon(t, cluster.URL(), byPolls)} {
 			d.awaitAll(live, next)
@@ -112,8 +113,8 @@ func TestClusterFailoverUnderReadsAndPublishes(t *testing.T) {
 	wantSegmentsFromReplica(t, d, cluster.URL(), id.Name, cluster.NodeOf(key), cluster.ReplicaOf(key))
 	d.keepReading(id)
 	put := dialPublisher(t, cache.Options{URL: cluster.URL()})
-	d.awaitBody(id, publishDuring(t, put, id.Name, noise(1, 100<<10), func() { cluster.Failover(key) }))
-	d.awaitBody(id, publishDuring(t, put, id.Name, noise(2, 100<<10), func() {
+	d.awaitBody(id, publishDuring(t, put, id.Name, bodytest.Random(1, 100<<10), func() { cluster.Failover(key) }))
+	d.awaitBody(id, publishDuring(t, put, id.Name, bodytest.Random(2, 100<<10), func() {
 		cluster.ReplicaOf(key)
 		cluster.NodeOf(key).Kill()
 		cluster.Failover(key)

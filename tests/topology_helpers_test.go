@@ -2,16 +2,15 @@ package tests
 
 import (
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/wakusync/wakusync/cache"
+	"github.com/wakusync/wakusync/internal/bodytest"
 	"github.com/wakusync/wakusync/item"
 	"github.com/wakusync/wakusync/publisher"
 	"github.com/wakusync/wakusync/store"
@@ -24,20 +23,6 @@ const (
 )
 
 func named(name string) item.ID { return item.ID{Namespace: "t", Name: name} }
-
-// noise returns bytes that do not compress.
-func noise(seed byte, size int) []byte {
-	body := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{seed}).Read(body)
-	return body
-}
-
-// revised returns a copy of body that differs in a few bytes, and for each n in another way.
-func revised(body []byte, n int) []byte {
-	body = slices.Clone(body)
-	copy(body[n*7919%(len(body)-24):], fmt.Sprintf("<revision %d>", n))
-	return body
-}
 
 // redisBlock returns a redis block with these lines in it.
 func redisBlock(lines ...string) string { return "redis {\n" + strings.Join(lines, "\n") + "\n}\n" }
@@ -110,7 +95,7 @@ func publishDuring(t *testing.T, put func(string, []byte) error, name string, bo
 				more = false
 			case <-time.After(50 * time.Millisecond):
 			}
-			last = revised(body, n)
+			last = bodytest.Edit(uint64(n), body)
 			if err := put(name, last); err != nil {
 				t.Errorf("publish %d: %v", n, err)
 			}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/wakusync/wakusync/cache"
+	"github.com/wakusync/wakusync/internal/bodytest"
 	"github.com/wakusync/wakusync/internal/redistest"
 )
 
@@ -22,7 +23,7 @@ func TestSentinelFailoverUnderReadsAndPublishes(t *testing.T) {
 	d := startDaemon(t, options.URL, redisBlock(password, fmt.Sprintf("sentinel_password_file = %q", options.SentinelPasswordFile))+byPushes)
 	wantSync(t, d, options.URL, "a")
 	d.keepReading(named("a"))
-	last := publishDuring(t, dialPublisher(t, options), "a", noise(1, 100<<10), func() { group.Failover() })
+	last := publishDuring(t, dialPublisher(t, options), "a", bodytest.Random(1, 100<<10), func() { group.Failover() })
 	d.awaitBody(named("a"), last)
 }
 
@@ -35,7 +36,7 @@ func TestSyncingResumesAfterThePrimaryAndASentinelAreKilled(t *testing.T) {
 	put := dialPublisher(t, cache.Options{URL: group.URL()})
 	primary := group.Primary()
 	group.Replica().CatchUp(primary)
-	last := publishDuring(t, put, "a", noise(2, 100<<10), func() {
+	last := publishDuring(t, put, "a", bodytest.Random(2, 100<<10), func() {
 		group.Sentinels[0].Kill()
 		primary.Kill()
 		group.Failover()
@@ -54,9 +55,9 @@ func TestSegmentsComeFromRedisReplicaUnlessItLagsOrIsDead(t *testing.T) {
 	replica.Do("CLIENT", "PAUSE", "60000", "WRITE") // it answers reads, and applies nothing
 	impatient := tempFile(t, redisBlock(`timeout = "1s"`))
 	redistest.Eventually(t, "a publish", func() bool {
-		return run(t, noise(4, 100<<10), "publish", "--config", impatient, "--redis", group.URL(), "t/late", "-").code == 0
+		return run(t, bodytest.Random(4, 100<<10), "publish", "--config", impatient, "--redis", group.URL(), "t/late", "-").code == 0
 	})
-	d.awaitBody(named("late"), noise(4, 100<<10))
+	d.awaitBody(named("late"), bodytest.Random(4, 100<<10))
 
 	replica.Kill()
 	wantSync(t, d, group.URL(), "alone")
@@ -66,7 +67,7 @@ func TestSegmentsComeFromRedisReplicaUnlessItLagsOrIsDead(t *testing.T) {
 func wantSegmentsFromReplica(t *testing.T, d *daemon, url, name string, primary, replica *redistest.Server) {
 	t.Helper()
 	d.stop()
-	body := noise(3, 600<<10)
+	body := bodytest.Random(3, 600<<10)
 	publish(t, url, named(name), body)
 	replica.CatchUp(primary)
 	onPrimary, onReplica := primary.Calls("hmget"), replica.Calls("hmget")

@@ -7,14 +7,15 @@ import (
 	"time"
 
 	"github.com/wakusync/wakusync/client"
+	"github.com/wakusync/wakusync/internal/bodytest"
 	"github.com/wakusync/wakusync/internal/redistest"
 )
 
 // wantSync publishes two versions with the daemon's own settings, and waits for it to serve each.
 func wantSync(t *testing.T, d *daemon, url, name string) {
 	t.Helper()
-	body := noise(byte(len(name)), 100<<10)
-	for _, version := range [][]byte{body, revised(body, 1)} {
+	body := bodytest.Random(uint64(len(name)), 100<<10)
+	for _, version := range [][]byte{body, bodytest.Edit(1, body)} {
 		publish(t, url, named(name), version, "--config", d.configPath)
 		d.awaitBody(named(name), version)
 	}

@@ -2,7 +2,6 @@ package tests
 
 import (
 	"bufio"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -17,7 +16,7 @@ func TestWatchWaitsForARedisThatIsDownWhenItStarts(t *testing.T) {
 	redis := redistest.Start(t)
 	redis.Stop()
 	file := writeFile(t, filepath.Join(t.TempDir(), "rules"), "allow all")
-	watch := exec.CommandContext(t.Context(), binary, "publish", "n/rules", file, "--watch", "--redis", redis.URL())
+	watch := child(t.Context(), binary, "publish", "n/rules", file, "--watch", "--redis", redis.URL())
 	stderr, err := watch.StderrPipe()
 	if err == nil {
 		err = watch.Start()
