@@ -56,13 +56,19 @@ func (s *session) reach(ctx context.Context) bool {
 	if !reached || ctx.Err() != nil {
 		return false
 	}
+	pushes := s.redis.HasPushes()
 	s.mu.Lock()
 	news := !s.link.connected
-	s.link.connected, s.link.down, s.link.obstacle, s.link.pushes = true, nil, nil, s.redis.HasPushes()
+	s.link.connected, s.link.down, s.link.obstacle, s.link.pushes = true, nil, nil, pushes
 	s.unlock()
 	if news {
 		s.log.Info("connected to Redis", "address", s.redis.Address())
 	}
+	if !pushes && !s.unpushed {
+		s.log.Warn("Redis sends no pushes (no RESP3 client tracking), so changes are seen only by polling",
+			"poll_interval", s.options.PollInterval)
+	}
+	s.unpushed = !pushes
 	s.queueAll()
 	s.rescan.raise()
 	s.reached.raise()

@@ -28,6 +28,8 @@ type session struct {
 	rescan signal
 	lanes  lanes
 	jobs   atomic.Int32
+	// unpushed is set once the lack of pushes has been logged. It is the poller's.
+	unpushed bool
 }
 
 func (r *Replica) runSession(ctx context.Context) {
@@ -45,10 +47,6 @@ func (r *Replica) runSession(ctx context.Context) {
 	defer s.tasks.Wait()
 	r.client.Store(s.redis)
 	defer r.client.Store(nil)
-	if !s.redis.HasPushes() {
-		r.log.Warn("Redis sends no pushes (no RESP3 client tracking), so changes are seen only by polling",
-			"poll_interval", r.options.PollInterval)
-	}
 	s.tasks.Go(func() { s.keepScanning(ctx) })
 	s.tasks.Go(func() { s.keepRenewing(ctx) })
 	for s.reach(ctx) {
