@@ -88,17 +88,13 @@ func (c *Config) rules() []rule {
 		atLeast("scan_interval", c.ScanInterval, minInterval),
 		{"max_body_size", c.MaxBodySize <= 0, "must be above 0"},
 		{"metrics_listen", c.MetricsListen != "" && !isHostPort(c.MetricsListen), `expected an address such as "127.0.0.1:9464"`},
-		oneOf("log_level", c.LogLevel, "trace", "debug", "info", "warn", "error"),
+		oneOf("log_level", c.LogLevel, "debug", "info", "warn", "error"),
 		oneOf("log_format", c.LogFormat, "text", "json"),
 	}, c.defaults.inheritedRules(c.PollInterval)...)
 }
 
 func isHostPort(address string) bool {
 	_, port, err := net.SplitHostPort(address)
-	return err == nil && isPort(port)
-}
-
-func isPort(s string) bool {
-	_, err := strconv.ParseUint(s, 10, 16)
-	return err == nil
+	_, portErr := strconv.ParseUint(port, 10, 16)
+	return err == nil && portErr == nil
 }

@@ -68,11 +68,10 @@ func parse(path string) (*file, error) {
 		return nil, err
 	}
 	f := &file{path: path, dir: directory(filepath.Dir(abs)), lines: map[place]int{}}
-	parsed, diags := hclsyntax.ParseConfig([]byte(source), f.name(), hcl.InitialPos)
-	if diags.HasErrors() {
-		return nil, f.errorf(diags[0].Subject.Start.Line, "%s. %s", diags[0].Summary, explain(diags[0], source))
+	var diag *hcl.Diagnostic
+	if f.body, diag = parseSyntax([]byte(source)); diag != nil {
+		return nil, f.errorf(diag.Subject.Start.Line, "%s. %s", diag.Summary, explain(diag, source))
 	}
-	f.body = parsed.Body.(*hclsyntax.Body)
 	return f, nil
 }
 
@@ -154,7 +153,7 @@ func (f *file) attributes(body *hclsyntax.Body, label, kind string, s settings) 
 		at, line := place{label, attr.Name}, attr.SrcRange.Start.Line
 		decode, known := s[attr.Name]
 		if !known {
-			return f.errorf(line, "unknown setting %q %s%s", attr.Name, kind, advice(attr.Name, s))
+			return f.errorf(line, "unknown setting %.64q %s%s", attr.Name, kind, advice(attr.Name, s))
 		}
 		f.lines[at] = line
 		value, err := evaluate(attr.Expr)
@@ -170,7 +169,7 @@ func (f *file) attributes(body *hclsyntax.Body, label, kind string, s settings) 
 
 func (f *file) strayBlock(block *hclsyntax.Block) error {
 	return f.errorf(block.TypeRange.Start.Line,
-		"unexpected block %q; redis and namespace stand at the top level, and tls inside redis", block.Type)
+		"unexpected block %.64q; redis and namespace stand at the top level, and tls inside redis", block.Type)
 }
 
 // locate gives a mistake the line of its setting, or else of its block.
