@@ -9,7 +9,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/wakusync/wakusync/internal/bodytest"
 	"github.com/wakusync/wakusync/internal/fleet"
@@ -99,8 +98,7 @@ func TestTenDaemonsTakeAVersionOneRefusesTheNextAndARollbackRestoresAll(t *testi
 		t.Errorf("the daemon that refused is shown as %+v", it)
 	}
 	table := succeed(t, nil, "fleet", "geo", "--redis", url)
-	wide := slices.ContainsFunc(strings.Split(table, "\n"), func(line string) bool { return utf8.RuneCountInString(line) > 80 })
-	if wide || strings.Count(table, "fresh") != 9 || strings.Count(table, "rejected") != 1 || !strings.Contains(table, "poisoned") {
+	if !strings.Contains(table, "web-7.frontend.eu-central-1.example  ") || strings.Count(table, "fresh") != 9 || strings.Count(table, "rejected") != 1 || !strings.Contains(table, "poisoned") {
 		t.Errorf("the table is:\n%s", table)
 	}
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
@@ -13,7 +12,6 @@ import (
 	"github.com/wakusync/wakusync/internal/check"
 	"github.com/wakusync/wakusync/internal/config"
 	"github.com/wakusync/wakusync/internal/setup"
-	"github.com/wakusync/wakusync/item"
 )
 
 type checkOptions struct {
@@ -51,10 +49,19 @@ func (o *checkOptions) run(command *cobra.Command, namespaces []string) error {
 	if role != check.Either && role != check.Daemon && role != check.Publisher {
 		return usage(errors.New("--role is daemon or publisher"))
 	}
-	c, finding := o.load(namespaces)
-	findings := []check.Finding{finding}
-	if c != nil {
-		findings = append(findings, check.Run(command.Context(), c, role)...)
+	c, wrong := o.config(func(c *config.Config) {
+		for _, namespace := range namespaces {
+			c.Include(namespace)
+		}
+	})
+	if wrong == nil {
+		wrong = cache.CheckOptions(setup.Redis(c))
+	}
+	var findings []check.Finding
+	if path, _ := o.path(); wrong == nil {
+		findings = check.Run(command.Context(), path, c, role)
+	} else {
+		findings = check.Unusable(errorText(wrong))
 	}
 	failures := check.Count(findings, check.Error)
 	err := command.Context().Err()
@@ -68,7 +75,7 @@ func (o *checkOptions) run(command *cobra.Command, namespaces []string) error {
 	switch {
 	case err != nil:
 		return err
-	case c == nil:
+	case wrong != nil:
 		return usage(errors.New("the config is wrong, so nothing else was checked"))
 	case failures > 0:
 		return fmt.Errorf("the check found %s", english.Plural(failures, "error", ""))
@@ -76,37 +83,11 @@ func (o *checkOptions) run(command *cobra.Command, namespaces []string) error {
 	return nil
 }
 
-// load returns the configuration, or nil if it is wrong, and the finding that says so.
-func (o *checkOptions) load(namespaces []string) (*config.Config, check.Finding) {
-	c, err := o.config(func(c *config.Config) {
-		for _, namespace := range namespaces {
-			c.Include(namespace)
-		}
-	})
-	if err == nil {
-		err = cache.CheckOptions(setup.Redis(c))
-	}
-	if err != nil {
-		return nil, check.Finding{
-			Level: check.Error, Topic: "config", Message: item.Printable(oneLine.Replace(err.Error())),
-			Remedy: "correct it; docs/configuration.md describes every setting",
-		}
-	}
-	path, _ := o.path()
-	message := item.Printable(path) + " is valid"
-	if _, err := os.Stat(path); err != nil {
-		message = "there is no " + path + ", so the defaults apply"
-	}
-	return c, check.Finding{Level: check.OK, Topic: "config", Message: message}
-}
-
 func writeFindings(out io.Writer, findings []check.Finding) {
-	const indent = "         "
-	width := columns(out)
 	for _, finding := range findings {
-		fmt.Fprintf(out, "%-*s%s\n", len(indent), finding.Level, wrap(finding.Topic+": "+finding.Message, indent, width))
+		say(out, fmt.Sprintf("%-9s", finding.Level), finding.Topic+": "+finding.Message)
 		if finding.Remedy != "" {
-			fmt.Fprintln(out, indent+wrap("fix: "+finding.Remedy, indent, width))
+			say(out, fmt.Sprintf("%-9s", ""), "fix: "+finding.Remedy)
 		}
 	}
 }

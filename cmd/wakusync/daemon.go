@@ -17,7 +17,6 @@ type daemonOptions struct {
 	*settings
 	follow       []string
 	stateDir     string
-	logLevel     string
 	pollInterval durationFlag
 }
 
@@ -38,14 +37,12 @@ log is JSON.`,
 	flags.StringArrayVar(&o.follow, "follow", nil, "follow every item of `NAMESPACE` (repeatable)")
 	flags.StringVar(&o.stateDir, "state-dir", "", "keep a copy of each body in `DIR`, for restarts")
 	flags.Var(&o.pollInterval, "poll-interval", "how often to ask Redis without a push (default 5s)")
-	flags.StringVar(&o.logLevel, "log-level", "", "`LEVEL`: trace, debug, info, warn or error (default info)")
 	return command
 }
 
 func (o *daemonOptions) load() (*config.Config, error) {
 	return o.config(func(c *config.Config) {
-		c.StateDir, c.LogLevel = cmp.Or(o.stateDir, c.StateDir), cmp.Or(o.logLevel, c.LogLevel)
-		c.PollInterval = o.pollInterval.or(c.PollInterval)
+		c.StateDir, c.PollInterval = cmp.Or(o.stateDir, c.StateDir), o.pollInterval.or(c.PollInterval)
 		if o.json {
 			c.LogFormat = "json"
 		}

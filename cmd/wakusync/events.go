@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -24,15 +23,13 @@ that comes or goes, until interrupted. It carries on when the daemon restarts.`,
 }
 
 func runEvents(command *cobra.Command, s *settings, args []string) error {
-	only := make([]item.ID, len(args))
-	for i, arg := range args {
-		only[i].Namespace, only[i].Name, _ = strings.Cut(arg, "/")
-		if err := item.CheckNamespace(only[i].Namespace); err != nil {
-			return usage(err)
+	var only []item.ID
+	for _, arg := range args {
+		id, err := parseSelection(arg)
+		if err != nil {
+			return err
 		}
-		if err := only[i].Check(); err != nil && only[i].Name != "" {
-			return usage(err)
-		}
+		only = append(only, id)
 	}
 	daemon, err := s.daemonClient()
 	if err != nil {
@@ -46,7 +43,8 @@ func runEvents(command *cobra.Command, s *settings, args []string) error {
 	for event, err := range daemon.Watch(command.Context(), only...) {
 		switch {
 		case errors.Is(err, client.ErrUnavailable):
-			_, err = fmt.Fprintf(command.ErrOrStderr(), "wakusync: %v; reconnecting\n", err)
+			complain(command.ErrOrStderr(), "%s; reconnecting", err)
+			continue
 		case err != nil:
 		case s.json:
 			err = writeJSON(out, event)

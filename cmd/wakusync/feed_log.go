@@ -10,7 +10,6 @@ import (
 	"github.com/wakusync/wakusync/client"
 	"github.com/wakusync/wakusync/internal/feed"
 	"github.com/wakusync/wakusync/internal/fleet"
-	"github.com/wakusync/wakusync/item"
 	"github.com/wakusync/wakusync/publisher"
 )
 
@@ -84,7 +83,7 @@ func eventLine(e feed.Event) string {
 	head := action(e) + " " + strings.TrimSuffix(e.ID.String(), "/")
 	switch e.Kind {
 	case feed.Failed:
-		return head + ": " + item.Printable(oneLine.Replace(e.Err.Error()))
+		return head + ": " + errorText(e.Err)
 	case feed.Left:
 		return head + ": " + e.Reason
 	case feed.Recovered:
@@ -122,7 +121,7 @@ func (l *feedLog) summarise(dryRun bool) error {
 		switch {
 		case e.Kind == feed.Failed:
 			summary.Failed++
-			fmt.Fprintln(l.errOut, "wakusync:", eventLine(e))
+			complain(l.errOut, "%s", eventLine(e))
 			continue
 		case e.Kind == feed.Removed:
 			summary.Removed++

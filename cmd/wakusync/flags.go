@@ -2,11 +2,22 @@ package main
 
 import (
 	"errors"
+	"strings"
 	"time"
+
+	"github.com/xhit/go-str2duration/v2"
 
 	"github.com/wakusync/wakusync/internal/config"
 	"github.com/wakusync/wakusync/item"
 )
+
+// parseSelection reads NS/NAME, or NS for a whole namespace, whose ID then has no name.
+func parseSelection(arg string) (id item.ID, err error) {
+	if id.Namespace, id.Name, _ = strings.Cut(arg, "/"); id.Name == "" {
+		return id, usage(item.CheckNamespace(id.Namespace))
+	}
+	return id, usage(id.Check())
+}
 
 // durationFlag takes durations as the config file does, and knows whether it was given.
 type durationFlag struct {
@@ -24,7 +35,7 @@ func (d *durationFlag) String() string {
 	if d.Duration == 0 {
 		return ""
 	}
-	return d.Duration.String()
+	return str2duration.String(d.Duration)
 }
 
 func (*durationFlag) Type() string { return "DURATION" }

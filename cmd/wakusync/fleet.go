@@ -16,12 +16,8 @@ import (
 	"github.com/wakusync/wakusync/item"
 )
 
-const (
-	// itemsShown is the most items of a namespace that get a table of their own.
-	itemsShown = 5
-	// labelWidth is what a line of 80 columns leaves for a replica's name.
-	labelWidth = 28
-)
+// itemsShown is the most items of a namespace that get a table of their own.
+const itemsShown = 5
 
 func newFleet(s *settings) *cobra.Command {
 	return &cobra.Command{
@@ -37,10 +33,9 @@ up, and only items in trouble are shown; NS/NAME shows one, and --json all.`,
 }
 
 func runFleet(command *cobra.Command, s *settings, args []string) error {
-	var only item.ID
-	only.Namespace, only.Name, _ = strings.Cut(strings.Join(args, ""), "/")
-	if err := item.CheckNamespace(only.Namespace); err != nil && len(args) > 0 {
-		return usage(err)
+	only, err := parseSelection(strings.Join(args, ""))
+	if err != nil && len(args) > 0 {
+		return err
 	}
 	redis, _, err := s.dial(command.Context())
 	if err != nil {
@@ -120,9 +115,13 @@ func writeNamespace(out io.Writer, holders []holder) {
 
 func (h holding) troubled() bool { return h.Behind || h.State != item.Fresh || h.Error != "" }
 
+func replicaTable(held string) table {
+	return table{indent: "  ", header: []string{"REPLICA", held, "STATE", "LAG", "SAVED"}, name: "REPLICA", spare: []string{"SAVED", "LAG"}}
+}
+
 func writeHolders(out io.Writer, holders []holder) {
 	fmt.Fprintf(out, "\n%s\n", holders[0].Name)
-	var rows [][]string
+	rows := replicaTable("ITEMS")
 	for _, h := range holders {
 		total, state := 0, item.Fresh
 		for _, count := range h.States {
@@ -137,31 +136,28 @@ func writeHolders(out io.Writer, holders []holder) {
 		for _, it := range h.Items {
 			last.Behind, last.Lag = last.Behind || it.Behind, max(last.Lag, it.Lag)
 		}
-		rows = append(rows, []string{"  " + clip(h.replica, labelWidth), fmt.Sprint(total), string(state), lagText(last), sizeText(h.BytesSaved)})
+		rows.add(h.replica, fmt.Sprint(total), string(state), lagText(last), sizeText(h.BytesSaved))
 	}
-	_ = writeTable(out, []string{"  REPLICA", "ITEMS", "STATE", "LAG", "SAVED"}, rows)
+	_ = rows.write(out)
 }
 
 func writeHoldings(out io.Writer, id item.ID, holdings []holding) {
 	var current item.Hash
-	var rows [][]string
+	rows := replicaTable("VERSION")
 	for _, h := range holdings {
 		current = cmp.Or(current, h.Current)
-		version := "-"
-		if !h.Hash.IsZero() {
-			version = h.Hash.Short()
-		}
-		rows = append(rows, []string{"  " + clip(h.replica, labelWidth), version, clip(string(h.State), 10), lagText(h.Item), sizeText(h.BytesSaved)})
+		rows.add(h.replica, hashText(h.Hash), string(h.State), lagText(h.Item), sizeText(h.BytesSaved))
 	}
+	fmt.Fprintln(out)
 	switch {
 	case !current.IsZero():
-		fmt.Fprintf(out, "\n%s is %s in Redis\n", id, current.Short())
+		say(out, "", fmt.Sprintf("%s is %s in Redis", id, current.Short()))
 	case slices.ContainsFunc(holdings, func(h holding) bool { return h.State == item.Lost }):
-		fmt.Fprintf(out, "\n%s is not in Redis; publish it again, or remove it\n", id)
+		say(out, "", id.String()+" is not in Redis; publish it again, or remove it")
 	default:
-		fmt.Fprintf(out, "\n%s\n", id)
+		fmt.Fprintln(out, id)
 	}
-	_ = writeTable(out, []string{"  REPLICA", "VERSION", "STATE", "LAG", "SAVED"}, rows)
+	_ = rows.write(out)
 	var troubles remarks
 	for _, h := range holdings {
 		if h.Error != "" {
@@ -190,7 +186,7 @@ func (rs *remarks) add(replica, text string) {
 
 func (rs remarks) write(out io.Writer) {
 	for _, r := range rs {
-		fmt.Fprintln(out, " ", wrap(strings.Join(r.replicas, ", ")+": "+r.text, "    ", columns(out)))
+		say(out, "  ", strings.Join(r.replicas, ", ")+": "+r.text)
 	}
 }
 
@@ -207,13 +203,4 @@ func lagText(it fleet.Item) string {
 		return lag.Round(time.Second).String()
 	}
 	return fmt.Sprint(int(lag.Hours()/24), "d")
-}
-
-// clip shortens text in its middle, since the names of replicas differ at their ends.
-func clip(text string, width int) string {
-	runes := []rune(text)
-	if len(runes) <= width {
-		return text
-	}
-	return string(runes[:width/2-1]) + "…" + string(runes[len(runes)-width/2:])
 }

@@ -49,12 +49,6 @@ gets its hash, size and state instead. The exit code is 3 if there is no such it
 	return command
 }
 
-// daemonClient returns a client of this host's daemon.
-func (s *settings) daemonClient() (*client.Client, error) {
-	socket, err := s.socketPath()
-	return &client.Client{Socket: socket}, err
-}
-
 func runGet(command *cobra.Command, s *settings, o getOptions, name string) error {
 	id, err := item.ParseID(name)
 	switch {

@@ -17,10 +17,29 @@ var unusedFlags = map[string][]string{
 	"socket": {"keygen", "version", "publish", "rollback", "touch", "remove", "list", "history", "fleet"},
 }
 
+// addHelpCommands adds Cobra's own, which by themselves answer a word that they do not know with help and exit code 0.
+func addHelpCommands(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, command := range root.Commands() {
+		switch command.Name() {
+		case "help":
+			command.Args = func(_ *cobra.Command, args []string) error {
+				if _, unknown, err := root.Find(args); err != nil || len(unknown) > 0 {
+					return fmt.Errorf("there is no command %q", strings.Join(args, " "))
+				}
+				return nil
+			}
+		case "completion":
+			command.Short, command.Run = "Write a completion script for a shell", writeHelp
+		}
+	}
+}
+
 // writeHelp fits a command's help to its terminal.
 func writeHelp(command *cobra.Command, _ []string) {
 	out := command.OutOrStdout()
-	width := columns(out)
+	width := min(cmp.Or(terminalWidth(out), 80), 110)
 	for name, commands := range unusedFlags {
 		command.Flag(name).Hidden = slices.Contains(commands, command.Name())
 	}

@@ -45,7 +45,8 @@ func runHistory(command *cobra.Command, s *settings, name string) error {
 	if err != nil {
 		return err
 	}
-	versions, rows := make([]pastVersion, len(entries)), make([][]string, len(entries))
+	versions := make([]pastVersion, len(entries))
+	rows := table{header: []string{"HASH", "SIZE", "PATCH", "PUBLISHED", "BY"}, name: "BY", spare: []string{"PATCH", "SIZE"}}
 	for i, e := range entries {
 		versions[i] = pastVersion{e.Hash, e.Size, e.Patch.Size, item.Time(e.Published), e.Publisher, len(e.Signature) > 0}
 		patch, published := "-", "-"
@@ -55,10 +56,10 @@ func runHistory(command *cobra.Command, s *settings, name string) error {
 		if e.Published != 0 {
 			published = item.Time(e.Published).Format(time.DateTime)
 		}
-		rows[i] = []string{e.Hash.Short(), sizeText(e.Size), patch, published, cmp.Or(item.Printable(e.Publisher), "another client")}
+		rows.add(e.Hash.Short(), sizeText(e.Size), patch, published, cmp.Or(item.Printable(e.Publisher), "another client"))
 	}
 	if s.json {
 		return writeJSON(command.OutOrStdout(), versions)
 	}
-	return writeTable(command.OutOrStdout(), []string{"HASH", "SIZE", "PATCH", "PUBLISHED", "BY"}, rows)
+	return rows.write(command.OutOrStdout())
 }

@@ -49,20 +49,21 @@ func runList(command *cobra.Command, s *settings, args []string) error {
 	if err != nil {
 		return err
 	}
-	items, rows := make([]listed, len(listings)), make([][]string, len(listings))
+	items, now := make([]listed, len(listings)), time.Now()
+	rows := table{header: []string{"ITEM", "HASH", "SIZE", "PUBLISHED", "EXPIRES"}, name: "ITEM", spare: []string{"PUBLISHED", "SIZE"}}
 	for i, listing := range listings {
-		it, hash := describeListing(listing), "-"
+		it := describeListing(listing)
+		hash := hashText(it.Hash)
 		if it.Error != "" {
 			hash = "damaged"
-		} else if !it.Hash.IsZero() {
-			hash = it.Hash.Short()
 		}
-		items[i], rows[i] = it, []string{listing.ID.String(), hash, sizeText(it.Size), timeText(it.Published), timeText(it.Expires)}
+		items[i] = it
+		rows.add(listing.ID.String(), hash, sizeText(it.Size), timeText(it.Published, now), timeText(it.Expires, now))
 	}
 	if s.json {
 		return writeJSON(command.OutOrStdout(), items)
 	}
-	return writeTable(command.OutOrStdout(), []string{"ITEM", "HASH", "SIZE", "PUBLISHED", "EXPIRES"}, rows)
+	return rows.write(command.OutOrStdout())
 }
 
 func describeListing(listing cache.Listing) listed {

@@ -4,7 +4,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"strings"
@@ -35,10 +34,13 @@ func main() {
 		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 			err = errors.New("interrupted")
 		}
-		fmt.Fprintln(os.Stderr, "wakusync:", item.Printable(oneLine.Replace(err.Error())))
+		complain(os.Stderr, "%s", errorText(err))
 		os.Exit(exitCode(err))
 	}
 }
+
+// errorText is an error as one line that is safe for a terminal.
+func errorText(err error) string { return item.Printable(oneLine.Replace(err.Error())) }
 
 // exitError gives an error an exit code of its own.
 type exitError struct {

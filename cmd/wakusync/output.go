@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 	"unicode"
 	"unicode/utf16"
@@ -15,6 +15,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/mitchellh/go-wordwrap"
 	"golang.org/x/term"
+
+	"github.com/wakusync/wakusync/item"
 )
 
 // writeJSON writes one value on one line, with all that a terminal would not show faithfully escaped.
@@ -38,38 +40,72 @@ func writeJSON[T any](out io.Writer, value T) error {
 	return err
 }
 
-// writeTable aligns rows under a header. Cells must already be safe for a terminal.
-func writeTable(out io.Writer, header []string, rows [][]string) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	for _, row := range append([][]string{header}, rows...) {
-		fmt.Fprintln(table, strings.Join(row, "\t"))
-	}
-	return table.Flush()
-}
-
 func sizeText(size int64) string { return humanize.IBytes(uint64(size)) }
 
-// timeText says how long ago or how soon, or "-" for the zero time.
-func timeText(t time.Time) string {
-	if t.IsZero() {
+// countText fits any count in five columns.
+func countText(n int64) string {
+	if n < 100_000 {
+		return strconv.FormatInt(n, 10)
+	}
+	value, prefix := humanize.ComputeSI(float64(n))
+	if value < 10 {
+		return fmt.Sprintf("%.1f%s", value, prefix)
+	}
+	return fmt.Sprintf("%.0f%s", value, prefix)
+}
+
+// timeText says briefly how long ago or how soon, or "-" for the zero time.
+func timeText(t, now time.Time) string {
+	span, format := now.Sub(t).Abs(), "%d%s ago"
+	if t.Sub(now) >= time.Second { // less is two clocks that differ
+		format = "in %d%s"
+	}
+	switch {
+	case t.IsZero():
+		return "-"
+	case span < 2*time.Minute:
+		return fmt.Sprintf(format, span/time.Second, "s")
+	case span < 2*time.Hour:
+		return fmt.Sprintf(format, span/time.Minute, "m")
+	case span < 48*time.Hour:
+		return fmt.Sprintf(format, span/time.Hour, "h")
+	}
+	return fmt.Sprintf(format, span/(24*time.Hour), "d")
+}
+
+func hashText(hash item.Hash) string {
+	if hash.IsZero() {
 		return "-"
 	}
-	return humanize.Time(t)
+	return hash.Short()
 }
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
-// columns returns the width for running text: that of the terminal, within what is easy to read, or else 80.
-func columns(out io.Writer) int {
+// terminalWidth is 0 unless out is a terminal that knows its width.
+func terminalWidth(out io.Writer) int {
 	if file, ok := out.(*os.File); ok {
-		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
-			return min(max(width, 40), 110)
+		if width, _, err := term.GetSize(int(file.Fd())); err == nil {
+			return width
 		}
 	}
-	return 80
+	return 0
 }
 
-// wrap breaks text to fit in width, and indents all its lines but the first.
+// wrap breaks text to fit in width, within what is easy to read, and indents all its lines but the first.
 func wrap(text, indent string, width int) string {
-	return strings.ReplaceAll(wordwrap.WrapString(text, uint(width-len(indent))), "\n", "\n"+indent)
+	return strings.ReplaceAll(wordwrap.WrapString(text, uint(min(max(width, 40), 110)-len(indent))), "\n", "\n"+indent)
+}
+
+// say writes text after a lead. On a terminal it is broken between words; in a pipe it stays one line, for grep.
+func say(out io.Writer, lead, text string) {
+	if width := terminalWidth(out); width > 0 {
+		text = wrap(text, strings.Repeat(" ", max(len(lead), 2)), width)
+	}
+	fmt.Fprintln(out, lead+text)
+}
+
+// complain writes an error or a warning.
+func complain(errOut io.Writer, format string, args ...any) {
+	say(errOut, "", "wakusync: "+fmt.Sprintf(format, args...))
 }

@@ -125,11 +125,11 @@ func heldItems(command *cobra.Command, redis *cache.Client, namespace string) ([
 	}
 	lost, complete, err := fleet.Lost(command.Context(), redis, namespace)
 	if errors.Is(err, cache.ErrDenied) {
-		fmt.Fprintln(command.ErrOrStderr(), "wakusync: warning: items that only replicas hold are left out:", err)
+		complain(command.ErrOrStderr(), "warning: items that only replicas hold are left out: %s", err)
 		return ids, nil
 	}
 	if err == nil && !complete {
-		fmt.Fprintln(command.ErrOrStderr(), "wakusync: warning: a replica holds more lost items than it lists; run this again in ten seconds")
+		complain(command.ErrOrStderr(), "warning: a replica holds more lost items than it lists; run this again in ten seconds")
 	}
 	ids = append(ids, lost...)
 	slices.SortFunc(ids, item.ID.Compare)

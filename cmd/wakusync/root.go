@@ -39,6 +39,7 @@ Exit codes: 0 done, 1 failed, 2 usage or config, 3 no such item,
 	r.group("Follow and read:", newDaemon(s), newGet(s), newEvents(s), newStatus(s))
 	r.group("Set up:", newDev(s), newCheck(s), newKeygen(s), newVersion(s))
 	r.AddCommand(packagingCommands()...)
+	addHelpCommands(r.Command)
 	return r
 }
 
@@ -56,6 +57,9 @@ func (r *root) group(title string, commands ...*cobra.Command) {
 func (r *root) run(ctx context.Context) error {
 	command, err := r.ExecuteContextC(ctx)
 	if err != nil && !r.running {
+		if command.Name() == "help" {
+			command = r.Command
+		}
 		return usage(fmt.Errorf("%w (see `%s --help`)", err, command.CommandPath()))
 	}
 	return err

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/wakusync/wakusync/cache"
+	"github.com/wakusync/wakusync/client"
 	"github.com/wakusync/wakusync/internal/config"
 	"github.com/wakusync/wakusync/internal/setup"
 )
@@ -64,6 +65,12 @@ func (s *settings) socketPath() (string, error) {
 		return config.DefaultSocket, nil
 	}
 	return socket, usage(err)
+}
+
+// daemonClient returns a client of this host's daemon.
+func (s *settings) daemonClient() (*client.Client, error) {
+	socket, err := s.socketPath()
+	return &client.Client{Socket: socket}, err
 }
 
 // dial connects to Redis for a command that only reads it.

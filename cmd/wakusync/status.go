@@ -6,11 +6,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/wakusync/wakusync/client"
@@ -76,7 +73,10 @@ func runStatus(command *cobra.Command, s *settings, o statusOptions, namespaces 
 
 func writeStatus(out io.Writer, status client.Status, rowsPerNamespace int) error {
 	writeSummary(out, status)
-	var rows [][]string
+	namespaces := table{
+		header: []string{"NAMESPACE", "ITEMS", "SIZE", "HITS", "MISSES", "FETCHES", "EVICTED", "FETCHED", "SAVED"},
+		name:   "NAMESPACE", spare: []string{"EVICTED", "FETCHES", "MISSES", "FETCHED", "HITS"},
+	}
 	for _, ns := range status.Namespaces {
 		items := 0
 		for state, n := range ns.States {
@@ -84,13 +84,12 @@ func writeStatus(out io.Writer, status client.Status, rowsPerNamespace int) erro
 				items += n
 			}
 		}
-		rows = append(rows, []string{
+		namespaces.add(
 			item.Printable(ns.Name), countText(int64(items)), sizeText(ns.Bytes), countText(ns.Hits), countText(ns.Misses),
 			countText(ns.Fetches), countText(ns.Evictions), sizeText(ns.BytesFetched), sizeText(ns.BytesSaved),
-		})
+		)
 	}
-	header := []string{"NAMESPACE", "ITEMS", "SIZE", "HITS", "MISSES", "FETCHES", "EVICTED", "FETCHED", "SAVED"}
-	if err := writeTable(out, header, rows); err != nil || len(status.Items) == 0 {
+	if err := namespaces.write(out); err != nil || len(status.Items) == 0 {
 		return err
 	}
 	fmt.Fprintln(out)
@@ -113,7 +112,11 @@ func writeSummary(out io.Writer, status client.Status) {
 	if status.MemoryLimit > 0 {
 		memory += " of " + sizeText(status.MemoryLimit)
 	}
-	fmt.Fprintf(out, "Daemon:  %s\nVersion: %s\nRedis:   %s\nMemory:  %s\n\n", ready, item.Printable(status.Version), redis, memory)
+	say(out, "Daemon:  ", ready)
+	say(out, "Version: ", item.Printable(status.Version))
+	say(out, "Redis:   ", redis)
+	say(out, "Memory:  ", memory)
+	fmt.Fprintln(out)
 }
 
 // writeItems puts the name last, so that a long one widens only its own row, and items in trouble first.
@@ -125,60 +128,36 @@ func writeItems(out io.Writer, status client.Status, rowsPerNamespace int) error
 		return 0
 	}
 	slices.SortStableFunc(status.Items, func(a, b client.ItemStatus) int { return cmp.Compare(healthy(a), healthy(b)) })
-	var (
-		rows  [][]string
-		notes strings.Builder
-		seen  = map[string]int{}
-	)
+	items := table{
+		header: []string{"STATE", "HASH", "SIZE", "PUBLISHED", "CONFIRMED", "ITEM"},
+		name:   "ITEM", spare: []string{"PUBLISHED", "SIZE", "CONFIRMED"},
+	}
+	var notes []string
+	seen, now := map[string]int{}, time.Now()
 	for _, it := range status.Items {
 		if seen[it.Namespace]++; seen[it.Namespace] > rowsPerNamespace {
 			continue
 		}
-		hash, size := "-", "-"
+		size := "-"
 		if !it.Hash.IsZero() {
-			hash, size = it.Hash.Short(), sizeText(it.Size)
+			size = sizeText(it.Size)
 		}
-		rows = append(rows, []string{string(it.State), hash, size, agoText(it.Published), agoText(it.Confirmed), it.ID().String()})
+		items.add(string(it.State), hashText(it.Hash), size, timeText(it.Published, now), timeText(it.Confirmed, now), it.ID().String())
 		if it.Error != "" && it.Error != status.Redis.Error {
-			fmt.Fprintf(&notes, "%s: %s\n", it.ID(), item.Printable(it.Error))
+			notes = append(notes, fmt.Sprintf("%s: %s", it.ID(), item.Printable(it.Error)))
 		}
 	}
 	for _, ns := range status.Namespaces {
 		if more := seen[ns.Name] - rowsPerNamespace; more > 0 {
-			fmt.Fprintf(&notes, "%s has %d more; name the namespace to see all.\n", item.Printable(ns.Name), more)
+			notes = append(notes, fmt.Sprintf("%s has %d more; name the namespace to see all.", item.Printable(ns.Name), more))
 		}
 	}
-	if err := writeTable(out, []string{"STATE", "HASH", "SIZE", "PUBLISHED", "CONFIRMED", "ITEM"}, rows); err != nil || notes.Len() == 0 {
+	if err := items.write(out); err != nil || len(notes) == 0 {
 		return err
 	}
-	_, err := fmt.Fprint(out, "\n", notes.String())
-	return err
-}
-
-// countText fits any count in five columns.
-func countText(n int64) string {
-	if n < 100_000 {
-		return strconv.FormatInt(n, 10)
+	fmt.Fprintln(out)
+	for _, note := range notes {
+		say(out, "", note)
 	}
-	value, prefix := humanize.ComputeSI(float64(n))
-	if value < 10 {
-		return fmt.Sprintf("%.1f%s", value, prefix)
-	}
-	return fmt.Sprintf("%.0f%s", value, prefix)
-}
-
-// agoText is timeText for a narrow column.
-func agoText(t time.Time) string {
-	switch ago := max(time.Since(t), 0); {
-	case t.IsZero():
-		return "-"
-	case ago < 2*time.Minute:
-		return fmt.Sprintf("%ds ago", ago/time.Second)
-	case ago < 2*time.Hour:
-		return fmt.Sprintf("%dm ago", ago/time.Minute)
-	case ago < 48*time.Hour:
-		return fmt.Sprintf("%dh ago", ago/time.Hour)
-	default:
-		return fmt.Sprintf("%dd ago", ago/(24*time.Hour))
-	}
+	return nil
 }

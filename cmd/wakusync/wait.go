@@ -12,7 +12,6 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/wakusync/wakusync/cache"
 	"github.com/wakusync/wakusync/internal/feed"
@@ -107,7 +106,7 @@ func writeLaggards(out io.Writer, positions []fleet.Position) {
 		if rest, lags := strings.CutPrefix(r.text, "lags "); lags && len(r.replicas) > 1 {
 			r.text = "lag " + rest
 		}
-		fmt.Fprintln(out, strings.Join(r.replicas, ", "), r.text)
+		say(out, "", strings.Join(r.replicas, ", ")+" "+r.text)
 	}
 }
 
@@ -136,8 +135,7 @@ type statusLine struct {
 const eraseLine = "\r\x1b[K"
 
 func (l *statusLine) draw(o fleet.Outcome) {
-	width, _, err := term.GetSize(int(os.Stderr.Fd()))
-	if err != nil || time.Since(l.began) < 80*time.Millisecond {
+	if !isTerminal(os.Stderr) || time.Since(l.began) < 80*time.Millisecond {
 		return
 	}
 	var awaited []string
@@ -148,7 +146,7 @@ func (l *statusLine) draw(o fleet.Outcome) {
 	}
 	text := fmt.Sprintf("%.0fs: %d of %d in place; waiting for %s", o.Seconds, o.Serving, len(o.Replicas),
 		cmp.Or(strings.Join(awaited, ", "), "more replicas"))
-	fmt.Fprintf(os.Stderr, "%s%.*s", eraseLine, cmp.Or(width, 80)-1, text)
+	fmt.Fprintf(os.Stderr, "%s%.*s", eraseLine, cmp.Or(terminalWidth(os.Stderr), 80)-1, text)
 	l.drawn = true
 }
 

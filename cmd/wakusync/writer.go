@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -40,9 +39,8 @@ func (o *writeOptions) addTTLFlag(command *cobra.Command) {
 // writer is a publisher for one namespace, and what it was made from.
 type writer struct {
 	*publisher.Publisher
-	redis  *cache.Client
-	config *config.Config
-	rules  publisher.Rules
+	redis *cache.Client
+	rules publisher.Rules
 }
 
 // connect returns a writer, whose redis the caller closes.
@@ -60,11 +58,11 @@ func (o *writeOptions) connect(ctx context.Context, command *cobra.Command, name
 	if err != nil {
 		return nil, usage(err)
 	}
-	redis, err := dialPatiently(ctx, command.ErrOrStderr(), setup.Redis(c), redials(c.Redis.URL, o.watch))
+	redis, err := setup.DialToWrite(ctx, c, o.watch, func(err error) { complain(command.ErrOrStderr(), "%s; waiting for it", err) })
 	if err != nil {
 		return nil, err
 	}
-	return &writer{publisher.New(redis, rules), redis, c, rules}, nil
+	return &writer{publisher.New(redis, rules), redis, rules}, nil
 }
 
 // onItem parses an item's name, connects, and hands both to run.
@@ -99,7 +97,7 @@ func (o *writeOptions) report(command *cobra.Command, id item.ID, result publish
 
 func warn(errOut io.Writer, id item.ID, warnings ...string) {
 	for _, warning := range warnings {
-		fmt.Fprintf(errOut, "wakusync: warning: %s: %s\n", id, warning)
+		complain(errOut, "warning: %s: %s", id, warning)
 	}
 }
 

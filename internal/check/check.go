@@ -46,9 +46,15 @@ type checker struct {
 	findings []Finding
 }
 
-// Run checks what a valid configuration names, and then Redis.
-func Run(ctx context.Context, c *config.Config, role Role) []Finding {
+// Unusable is all that can be found of a configuration that has a mistake.
+func Unusable(mistake string) []Finding {
+	return []Finding{{Error, "config", mistake, "correct it; docs/configuration.md describes every setting"}}
+}
+
+// Run checks the file at path, if there is one, then what the valid configuration made from it names, and then Redis.
+func Run(ctx context.Context, path string, c *config.Config, role Role) []Finding {
 	k := &checker{config: c, role: role}
+	k.checkFile(path)
 	k.checkHost()
 	k.checkRedis(ctx)
 	return k.findings

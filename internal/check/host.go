@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 
@@ -18,6 +19,22 @@ import (
 	"github.com/wakusync/wakusync/internal/config"
 	"github.com/wakusync/wakusync/internal/secret"
 )
+
+var urlPassword = regexp.MustCompile(`://[^\s"/:]*:[^\s"$]+@`)
+
+func (k *checker) checkFile(path string) {
+	info, err := os.Stat(path)
+	if err != nil {
+		k.ok("config", "there is no %s, so the defaults apply", path)
+		return
+	}
+	k.ok("config", "%s is valid", path)
+	if info.Mode().IsRegular() { // a pipe can be read only once
+		if text, _ := secret.ReadText(path); urlPassword.MatchString(text) {
+			k.checkPrivate("password", path)
+		}
+	}
+}
 
 func (k *checker) checkHost() {
 	c := k.config

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -70,8 +71,11 @@ func (k *checker) checkRedis(ctx context.Context) {
 
 func (k *checker) unreachable(err error) {
 	remedy := "see that Redis runs there and that this host may connect; use rediss:// if and only if it speaks TLS"
-	if errors.Is(err, cache.ErrDenied) {
+	switch {
+	case errors.Is(err, cache.ErrDenied):
 		remedy = "check the user and password, and give the user the ACL in docs/redis.md"
+	case strings.Contains(err.Error(), "certificate"):
+		remedy = "in the tls block, ca_file and server_name verify Redis, and cert_file and key_file identify this host"
 	}
 	k.add(Error, "redis", err.Error(), remedy)
 }

@@ -1,0 +1,43 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/wakusync/wakusync/cache"
+	"github.com/wakusync/wakusync/internal/config"
+	"github.com/wakusync/wakusync/publisher"
+)
+
+// DialToWrite connects to Redis. If Redis is down, it waits out a failover under Sentinel, and for a service it
+// waits for ever. Before it starts to wait, it calls waiting.
+func DialToWrite(ctx context.Context, c *config.Config, service bool, waiting func(error)) (*cache.Client, error) {
+	var told sync.Once
+	return backoff.RetryNotifyWithData(func() (*cache.Client, error) {
+		redis, err := cache.Dial(ctx, Redis(c))
+		if !errors.Is(err, cache.ErrUnavailable) {
+			err = backoff.Permanent(err)
+		}
+		return redis, err
+	}, backoff.WithContext(redials(c.Redis.URL, service), ctx), func(err error, _ time.Duration) {
+		told.Do(func() { waiting(err) })
+	})
+}
+
+func redials(address string, service bool) backoff.BackOff {
+	pauses := backoff.NewExponentialBackOff(backoff.WithMaxInterval(2*time.Second), backoff.WithMaxElapsedTime(publisher.FailoverPatience))
+	parsed, err := url.Parse(strings.TrimSpace(address))
+	switch {
+	case service:
+		pauses.MaxElapsedTime = 0
+	case err != nil || !parsed.Query().Has("master_set"):
+		return new(backoff.StopBackOff)
+	}
+	return pauses
+}
