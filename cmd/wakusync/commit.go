@@ -9,6 +9,7 @@ import (
 
 	"github.com/wakusync/wakusync/client"
 	"github.com/wakusync/wakusync/internal/fleet"
+	"github.com/wakusync/wakusync/internal/human"
 	"github.com/wakusync/wakusync/item"
 	"github.com/wakusync/wakusync/publisher"
 )
@@ -54,13 +55,13 @@ func (o *versionOptions) reportVersion(command *cobra.Command, id item.ID, r pub
 		fmt.Fprintln(out, verb(r, done, would), id)
 		fact := func(name, text string) { fmt.Fprintf(out, "  %-8s %s\n", name, text) }
 		fact("hash", r.Hash.String())
-		fact("size", sizeText(r.Size))
+		fact("size", human.Size(r.Size))
 		if r.Changed && !r.Previous.IsZero() {
-			fact("update", fmt.Sprintf("%s for a replica that has %s%s", sizeText(r.Update), r.Previous.Short(), saving(r.Size, r.Update)))
+			fact("update", fmt.Sprintf("%s for a replica that has %s%s", human.Size(r.Update), r.Previous.Short(), saving(r.Size, r.Update)))
 		}
-		fact("cold", sizeText(r.Cold)+" for a new replica")
+		fact("cold", human.Size(r.Cold)+" for a new replica")
 		if r.DryRun {
-			fact("redis", fmt.Sprintf("needs %s free, and then holds %s", sizeText(r.Needs), sizeText(r.Stored)))
+			fact("redis", fmt.Sprintf("needs %s free, and then holds %s", human.Size(r.Needs), human.Size(r.Stored)))
 		}
 		if !r.Expires.IsZero() {
 			fact("expires", r.Expires.Format(time.RFC3339))

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wakusync/wakusync/internal/dev"
+	"github.com/wakusync/wakusync/internal/human"
 	"github.com/wakusync/wakusync/item"
 )
 
@@ -60,14 +61,14 @@ func welcome(out io.Writer, s dev.Session) {
 	pager, next := "", "Add, change or delete a file in "+dir
 	switch {
 	case s.Sample != nil:
-		fmt.Fprintf(out, "Published the sample %s (%s): the daemon downloaded %s.\n", id, sizeText(s.Sample.Size), sizeText(s.Sample.Cold))
+		fmt.Fprintf(out, "Published the sample %s (%s): the daemon downloaded %s.\n", id, human.Size(s.Sample.Size), human.Size(s.Sample.Cold))
 		fmt.Fprintf(out, "Changed one price in it: the daemon downloaded %s, and saved %s bytes.\n",
-			sizeText(s.Sample.Update), humanize.Comma(s.Sample.Size-s.Sample.Update))
+			human.Size(s.Sample.Update), humanize.Comma(s.Sample.Size-s.Sample.Update))
 		pager, next = " | head -3", "Edit "+filepath.Join(dir, id.Name)
 	case s.Files == 0:
 		fmt.Fprintf(out, "%s has no files yet. One named %s would be the item %s.\n", dir, id.Name, id)
 	default:
-		fmt.Fprintf(out, "Publishing %s (%s) from %s as %s/NAME.\n", english.Plural(s.Files, "file", ""), sizeText(s.Bytes), dir, s.Namespace)
+		fmt.Fprintf(out, "Publishing %s (%s) from %s as %s/NAME.\n", english.Plural(s.Files, "file", ""), human.Size(s.Bytes), dir, s.Namespace)
 	}
 	fmt.Fprintf(out, `
 In a second terminal:

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wakusync/wakusync/client"
+	"github.com/wakusync/wakusync/internal/human"
 	"github.com/wakusync/wakusync/item"
 )
 
@@ -51,7 +52,7 @@ func runEvents(command *cobra.Command, s *settings, args []string) error {
 		case event.Type == client.EventGone:
 			_, err = fmt.Fprintf(out, "%-7s  %-12s  %8s  %s\n", event.Type, "-", "-", event.ID())
 		default:
-			_, err = fmt.Fprintf(out, "%-7s  %-12s  %8s  %s\n", event.Type, event.Hash.Short(), sizeText(event.Size), event.ID())
+			_, err = fmt.Fprintf(out, "%-7s  %-12s  %8s  %s\n", event.Type, event.Hash.Short(), human.Size(event.Size), event.ID())
 		}
 		if err != nil {
 			return err

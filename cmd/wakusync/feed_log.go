@@ -10,6 +10,7 @@ import (
 	"github.com/wakusync/wakusync/client"
 	"github.com/wakusync/wakusync/internal/feed"
 	"github.com/wakusync/wakusync/internal/fleet"
+	"github.com/wakusync/wakusync/internal/human"
 	"github.com/wakusync/wakusync/publisher"
 )
 
@@ -92,9 +93,9 @@ func eventLine(e feed.Event) string {
 		return head
 	}
 	r := e.Result
-	line := fmt.Sprintf("%s  %s  %s", head, r.Hash.Short(), sizeText(r.Size))
+	line := fmt.Sprintf("%s  %s  %s", head, r.Hash.Short(), human.Size(r.Size))
 	if r.Changed && !r.Previous.IsZero() {
-		line += ", update " + sizeText(r.Update) + saving(r.Size, r.Update)
+		line += ", update " + human.Size(r.Update) + saving(r.Size, r.Update)
 	}
 	return line
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wakusync/wakusync/internal/fleet"
+	"github.com/wakusync/wakusync/internal/human"
 	"github.com/wakusync/wakusync/item"
 )
 
@@ -136,7 +137,7 @@ func writeHolders(out io.Writer, holders []holder) {
 		for _, it := range h.Items {
 			last.Behind, last.Lag = last.Behind || it.Behind, max(last.Lag, it.Lag)
 		}
-		rows.add(h.replica, fmt.Sprint(total), string(state), lagText(last), sizeText(h.BytesSaved))
+		rows.add(h.replica, fmt.Sprint(total), string(state), lagText(last), human.Size(h.BytesSaved))
 	}
 	_ = rows.write(out)
 }
@@ -146,7 +147,7 @@ func writeHoldings(out io.Writer, id item.ID, holdings []holding) {
 	rows := replicaTable("VERSION")
 	for _, h := range holdings {
 		current = cmp.Or(current, h.Current)
-		rows.add(h.replica, hashText(h.Hash), string(h.State), lagText(h.Item), sizeText(h.BytesSaved))
+		rows.add(h.replica, hashText(h.Hash), string(h.State), lagText(h.Item), human.Size(h.BytesSaved))
 	}
 	fmt.Fprintln(out)
 	switch {

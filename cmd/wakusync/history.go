@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wakusync/wakusync/internal/human"
 	"github.com/wakusync/wakusync/item"
 	"github.com/wakusync/wakusync/publisher"
 )
@@ -51,12 +52,12 @@ func runHistory(command *cobra.Command, s *settings, name string) error {
 		versions[i] = pastVersion{e.Hash, e.Size, e.Patch.Size, item.Time(e.Published), e.Publisher, len(e.Signature) > 0}
 		patch, published := "-", "-"
 		if !e.Patch.IsZero() {
-			patch = sizeText(e.Patch.Size)
+			patch = human.Size(e.Patch.Size)
 		}
 		if e.Published != 0 {
 			published = item.Time(e.Published).Format(time.DateTime)
 		}
-		rows.add(e.Hash.Short(), sizeText(e.Size), patch, published, cmp.Or(item.Printable(e.Publisher), "another client"))
+		rows.add(e.Hash.Short(), human.Size(e.Size), patch, published, cmp.Or(item.Printable(e.Publisher), "another client"))
 	}
 	if s.json {
 		return writeJSON(command.OutOrStdout(), versions)

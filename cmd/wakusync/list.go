@@ -8,6 +8,7 @@ import (
 
 	"github.com/wakusync/wakusync/cache"
 	"github.com/wakusync/wakusync/client"
+	"github.com/wakusync/wakusync/internal/human"
 	"github.com/wakusync/wakusync/item"
 )
 
@@ -58,7 +59,7 @@ func runList(command *cobra.Command, s *settings, args []string) error {
 			hash = "damaged"
 		}
 		items[i] = it
-		rows.add(listing.ID.String(), hash, sizeText(it.Size), timeText(it.Published, now), timeText(it.Expires, now))
+		rows.add(listing.ID.String(), hash, human.Size(it.Size), timeText(it.Published, now), timeText(it.Expires, now))
 	}
 	if s.json {
 		return writeJSON(command.OutOrStdout(), items)

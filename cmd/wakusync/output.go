@@ -40,8 +40,6 @@ func writeJSON[T any](out io.Writer, value T) error {
 	return err
 }
 
-func sizeText(size int64) string { return humanize.IBytes(uint64(size)) }
-
 // countText fits any count in five columns.
 func countText(n int64) string {
 	if n < 100_000 {

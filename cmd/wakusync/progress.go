@@ -9,6 +9,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 
 	"github.com/wakusync/wakusync/cache"
+	"github.com/wakusync/wakusync/internal/human"
 )
 
 // progress draws a write's stages and upload on a terminal.
@@ -68,5 +69,5 @@ func stageText(stage string, sent, total int64) string {
 	if total == 0 {
 		return stage
 	}
-	return fmt.Sprintf("%s; sent %s of %s", stage, sizeText(sent), sizeText(total))
+	return fmt.Sprintf("%s; sent %s of %s", stage, human.Size(sent), human.Size(total))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wakusync/wakusync/client"
+	"github.com/wakusync/wakusync/internal/human"
 	"github.com/wakusync/wakusync/item"
 )
 
@@ -85,8 +86,8 @@ func writeStatus(out io.Writer, status client.Status, rowsPerNamespace int) erro
 			}
 		}
 		namespaces.add(
-			item.Printable(ns.Name), countText(int64(items)), sizeText(ns.Bytes), countText(ns.Hits), countText(ns.Misses),
-			countText(ns.Fetches), countText(ns.Evictions), sizeText(ns.BytesFetched), sizeText(ns.BytesSaved),
+			item.Printable(ns.Name), countText(int64(items)), human.Size(ns.Bytes), countText(ns.Hits), countText(ns.Misses),
+			countText(ns.Fetches), countText(ns.Evictions), human.Size(ns.BytesFetched), human.Size(ns.BytesSaved),
 		)
 	}
 	if err := namespaces.write(out); err != nil || len(status.Items) == 0 {
@@ -97,7 +98,7 @@ func writeStatus(out io.Writer, status client.Status, rowsPerNamespace int) erro
 }
 
 func writeSummary(out io.Writer, status client.Status) {
-	ready, redis, memory := "ready", "connecting", sizeText(status.MemoryUsed)
+	ready, redis, memory := "ready", "connecting", human.Size(status.MemoryUsed)
 	if !status.Ready {
 		ready = "not ready: " + item.Printable(status.NotReady)
 	}
@@ -110,7 +111,7 @@ func writeSummary(out io.Writer, status client.Status) {
 		redis = item.Printable(status.Redis.Error)
 	}
 	if status.MemoryLimit > 0 {
-		memory += " of " + sizeText(status.MemoryLimit)
+		memory += " of " + human.Size(status.MemoryLimit)
 	}
 	say(out, "Daemon:  ", ready)
 	say(out, "Version: ", item.Printable(status.Version))
@@ -140,7 +141,7 @@ func writeItems(out io.Writer, status client.Status, rowsPerNamespace int) error
 		}
 		size := "-"
 		if !it.Hash.IsZero() {
-			size = sizeText(it.Size)
+			size = human.Size(it.Size)
 		}
 		items.add(string(it.State), hashText(it.Hash), size, timeText(it.Published, now), timeText(it.Confirmed, now), it.ID().String())
 		if it.Error != "" && it.Error != status.Redis.Error {

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/wakusync/wakusync/cache"
 	"github.com/wakusync/wakusync/internal/config"
+	"github.com/wakusync/wakusync/internal/human"
 	"github.com/wakusync/wakusync/internal/setup"
 	"github.com/wakusync/wakusync/item"
 )
@@ -140,18 +140,17 @@ func (k *checker) checkEviction(p cache.Primary, expiring bool) {
 func (k *checker) checkMemory(primaries []cache.Primary) {
 	share := func(p cache.Primary) int64 { return 100 * p.Used / max(p.Max, 1) * min(p.Max, 1) }
 	p := slices.MaxFunc(primaries, func(a, b cache.Primary) int { return int(share(a) - share(b)) })
-	size := func(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
-	use := fmt.Sprintf("%s of %s is in use", size(p.Used), size(p.Max))
+	use := fmt.Sprintf("%s of %s is in use", human.Size(p.Used), human.Size(p.Max))
 	const remedy = "raise maxmemory, remove items, or lower plain_body_limit and history"
 	switch {
 	case p.Policy == "":
 	case p.Max == 0:
-		k.ok("memory", "%s is in use, and there is no limit", size(p.Used))
+		k.ok("memory", "%s is in use, and there is no limit", human.Size(p.Used))
 	case p.Used >= p.Max && !p.Policy.MayEvict(true):
 		k.add(Error, "memory", use+", so Redis refuses every publish", remedy)
 	case share(p) >= 80:
 		k.add(Warning, "memory", use+", and a publish needs room for the new version beside the old", remedy)
 	default:
-		k.ok("memory", "%s, which leaves %s for a publish", use, size(p.Max-p.Used))
+		k.ok("memory", "%s, which leaves %s for a publish", use, human.Size(p.Max-p.Used))
 	}
 }
