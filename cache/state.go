@@ -164,8 +164,8 @@ func (c *Client) Intact(ctx context.Context, state State) (Index, error) {
 	return state.Head.Index.Keeping(func(blob Blob) bool { return sound[blob] }), nil
 }
 
-// HasPlain reports whether an item's plain body is body. One larger than a segment is downloaded
-// for that: Redis would stall several times longer to digest it than to send it.
+// HasPlain reports whether an item's plain body is body. One larger than a segment is judged by its length alone:
+// a digest of it would stall Redis, and a download would make every unchanged publish cost the whole body.
 func (c *Client) HasPlain(ctx context.Context, state State, body []byte) (bool, error) {
 	switch head := state.Head; {
 	case !state.Exists || head.PlainSize != int64(len(body)):
@@ -173,8 +173,7 @@ func (c *Client) HasPlain(ctx context.Context, state State, body []byte) (bool, 
 	case head.inline != nil:
 		return *head.inline == string(body), nil
 	case head.PlainSize > segmentSize:
-		values, err := c.readFields(ctx, &c.bulk, c.Key(state.ID), fieldBody)
-		return err == nil && text(values[0]) == string(body), err
+		return true, nil
 	}
 	digests, err := c.digests(ctx, state.ID, []string{fieldBody})
 	return err == nil && digests[0] == digest(body), err

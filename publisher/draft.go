@@ -19,8 +19,6 @@ type draft struct {
 	body    *store.Body
 	next    cache.Entry  // without its order and blobs
 	change  cache.Change // with its expiry
-
-	warnings []string
 }
 
 func (d *draft) plan(ctx context.Context, txn *cache.Txn) (plan, error) {
@@ -55,9 +53,11 @@ func (d *draft) planSameBytes(ctx context.Context) (plan, error) {
 	if err != nil {
 		return plan{}, err
 	}
-	plainIsRight, err := d.plainIsRight(ctx)
-	if err != nil {
-		return plan{}, err
+	plainIsRight := d.change.Plain == cache.DropPlain && head.PlainSize < 0
+	if d.change.Plain == cache.SetPlain && !d.request.Force {
+		if plainIsRight, err = d.redis.HasPlain(ctx, d.state, d.body.Bytes()); err != nil {
+			return plan{}, err
+		}
 	}
 	if plainIsRight {
 		d.change.Plain = cache.KeepPlain
@@ -84,20 +84,6 @@ func (d *draft) planSameBytes(ctx context.Context) (plan, error) {
 		pl.change = nil
 	}
 	return pl, nil
-}
-
-// plainIsRight reports whether Redis has the plain body that the change calls for, or none if it calls for none.
-func (d *draft) plainIsRight(ctx context.Context) (bool, error) {
-	size := d.state.Head.PlainSize
-	if d.change.Plain == cache.DropPlain {
-		return size < 0, nil
-	}
-	// A reply counts toward maxmemory, and could get the item itself evicted.
-	if size == d.body.Size() && errors.Is(d.checkRoom(ctx, d.state, allocation(size)), errNoRoom) {
-		d.warnings = append(d.warnings, "Redis has no memory to spare, so only the length of its plain body was checked")
-		return true, nil
-	}
-	return d.redis.HasPlain(ctx, d.state, d.body.Bytes())
 }
 
 // addPatch makes sure that the index ends in the current version, if that can be had, and diffs the body against it.
@@ -197,7 +183,7 @@ func (d *draft) finish(ctx context.Context) (_ plan, err error) {
 		after.PlainSize = d.body.Size()
 	}
 	result := describe(after)
-	result.Update, result.Warnings = after.Cost(d.state.Head.Version.Hash), d.warnings
+	result.Update = after.Cost(d.state.Head.Version.Hash)
 	return plan{change: &d.change, result: result}, nil
 }
 

@@ -87,7 +87,8 @@ type Request struct {
 	ContentType string
 	// AllowEmpty accepts an empty body, which is otherwise taken for a failed build.
 	AllowEmpty bool
-	// Force overrides Rules.MaxSizeChange, and writes without a key to an item that was signed or has TrustedKeys.
+	// Force overrides Rules.MaxSizeChange, uploads the plain body even if Redis seems to have it,
+	// and writes without a key to an item that was signed or has TrustedKeys.
 	Force bool
 	// Progress is told when a stage begins, and how many bytes it is expected to send in all; see cache.Client.BytesSent.
 	Progress func(stage string, upload int64)

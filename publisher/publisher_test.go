@@ -226,32 +226,28 @@ func TestTheSameBytesAgainRepairAnyDamage(t *testing.T) {
 	}
 }
 
-func TestTheSameBytesAgainRewriteALargePlainBodyOnlyIfItDiffers(t *testing.T) {
+func TestTheSameBytesAgainMoveNoBodyEitherWay(t *testing.T) {
 	f := start(t)
-	body := bodytest.Random(1, 300_000)
+	body := bodytest.Random(1, 2<<20)
 	f.publish(body)
-	sent := f.redis.BytesSent()
-	if result := f.publish(body); result.Repaired || f.redis.BytesSent()-sent > 10_000 {
-		t.Errorf("got %+v, for %d bytes", result, f.redis.BytesSent()-sent)
+	traffic := func() int64 {
+		return f.server.InfoInt("total_net_input_bytes") + f.server.InfoInt("total_net_output_bytes")
 	}
-	damaged := bytes.Clone(body)
-	damaged[len(body)-1]++
-	f.server.Do("HSET", key, "body", string(damaged))
-	result := f.publish(body)
-	if got, _, _ := f.server.HashedGet(id); !bytes.Equal(got, body) || !result.Repaired {
-		t.Errorf("the plain body is not repaired: %+v", result)
+	before := traffic()
+	f.publish(body)
+	if moved := traffic() - before; moved > 50_000 {
+		t.Errorf("%d bytes moved", moved)
 	}
 }
 
-func TestTheSameBytesAgainDoNotFillRedisToCompareThePlainBody(t *testing.T) {
+func TestForceRewritesALargePlainBody(t *testing.T) {
 	f := start(t)
-	body := bodytest.Text(1, 9<<20)
+	body := bodytest.Random(1, 300_000)
 	f.publish(body)
-	f.server.Do("CONFIG", "SET", "maxmemory", fmt.Sprint(f.server.InfoInt("used_memory")+1<<20))
-	sent := f.server.InfoInt("total_net_output_bytes")
-	result := f.publish(body)
-	if sent = f.server.InfoInt("total_net_output_bytes") - sent; sent > 1<<20 || result.Repaired || len(result.Warnings) != 1 {
-		t.Errorf("Redis sent %d bytes, and the result is %+v", sent, result)
+	f.server.Do("HSET", key, "body", string(bodytest.Random(2, len(body))))
+	f.must(f.Publish(t.Context(), id, store.Borrow(body), publisher.Request{Force: true}))
+	if got, _, _ := f.server.HashedGet(id); !bytes.Equal(got, body) {
+		t.Error("the plain body is still wrong")
 	}
 }
 

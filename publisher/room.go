@@ -51,16 +51,15 @@ func (p *Publisher) room(ctx context.Context, state cache.State) (cache.Memory, 
 	return memory, max(room, 0), memory.Max > 0, nil
 }
 
-var errNoRoom = errors.New("raise maxmemory, or lower plain_body_limit to keep only the compressed form")
-
 func (p *Publisher) checkRoom(ctx context.Context, state cache.State, needs int64) error {
 	if needs <= smallWrite {
 		return nil
 	}
 	memory, room, limited, err := p.room(ctx, state)
 	if limited && needs > room {
-		return fmt.Errorf("%s needs %s of memory in Redis, which has room for %s (maxmemory %s); %w",
-			state.ID, human.Size(needs), human.Size(room), human.Size(memory.Max), errNoRoom)
+		return fmt.Errorf("%s needs %s of memory in Redis, which has room for %s (maxmemory %s); "+
+			"raise maxmemory, or lower plain_body_limit to keep only the compressed form",
+			state.ID, human.Size(needs), human.Size(room), human.Size(memory.Max))
 	}
 	return err
 }

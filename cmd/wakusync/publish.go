@@ -44,7 +44,7 @@ files in it. With --each, every file below it is an item of its own.`,
 	flags.BoolVar(&o.request.IfAbsent, "if-absent", false, "only if the item does not exist; otherwise exit 4")
 	flags.StringVar(&o.request.ContentType, "content-type", "", "the `TYPE` served with the body (default: from its name)")
 	flags.BoolVar(&o.request.AllowEmpty, "allow-empty", false, "publish even an empty body")
-	flags.BoolVar(&o.request.Force, "force", false, "override max_size_change, give up signing the item, and let --watch undo an earlier rollback or removal")
+	flags.BoolVar(&o.request.Force, "force", false, "override max_size_change, upload the plain body again, give up signing the item, and let --watch undo an earlier rollback or removal")
 	flags.BoolVar(&o.each, "each", false, "publish every file below DIR, named by its relative path")
 	flags.BoolVar(&o.prune, "prune", false, "with --each, remove the items that have no file")
 	flags.BoolVar(&o.watch, "watch", false, "keep publishing changes, renew TTLs, and put back what Redis loses")
