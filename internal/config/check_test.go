@@ -37,6 +37,8 @@ var mistakes = []struct {
 	{`history = [for a in [1, 2] : a]`, 1, "Invalid expression"},
 	{`socket = "%{ for a in [1, 2] }a%{ endfor }"`, 1, "Write %%{"},
 	{`socket = "` + strings.Repeat("$${", 6000) + `"`, 1, "limit is 16 KiB"},
+	{`socket = "` + strings.Repeat("${1}", 6000) + `"`, 1, "limit is 16 KiB"},
+	{`socket = "` + strings.Repeat("a", maxString+1) + `"`, 1, "limit is 16 KiB"},
 	{`namespace "a " {}`, 1, "ends with a space"},
 	{`pol_interval = "5s"`, 1, `did you mean "poll_interval"?`},
 	{`use_redis_replicas = true`, 1, "it belongs in the redis block"},

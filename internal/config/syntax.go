@@ -53,8 +53,11 @@ func checkTokens(tokens hclsyntax.Tokens) *hcl.Diagnostic {
 		refuse := func(summary, detail string) *hcl.Diagnostic {
 			return &hcl.Diagnostic{Summary: summary, Detail: detail, Subject: token.Range.Ptr()}
 		}
-		inString := token.Type == hclsyntax.TokenQuotedLit || token.Type == hclsyntax.TokenStringLit
-		switch last := len(open) - 1; {
+		last := len(open) - 1
+		inString := last >= 0 && (open[last].Type == hclsyntax.TokenOQuote || open[last].Type == hclsyntax.TokenOHeredoc)
+		switch {
+		case inString && token.Range.Start.Byte-open[last].Range.End.Byte > maxString:
+			return refuse("String too long", fmt.Sprintf("The limit is %d KiB.", maxString>>10))
 		case slices.Contains(opening, token.Type):
 			if open = append(open, token); len(open) > maxDepth {
 				return refuse("Nested too deeply", fmt.Sprintf("The limit is %d levels of brackets, braces and quotes.", maxDepth))
@@ -69,8 +72,6 @@ func checkTokens(tokens hclsyntax.Tokens) *hcl.Diagnostic {
 			return refuse("Invalid expression", "")
 		case token.Type == hclsyntax.TokenNumberLit && !modestNumber.Match(token.Bytes):
 			return refuse("Number out of range", "The limit is 40 digits, and two in an exponent; text goes in double quotes.")
-		case inString && last >= 0 && token.Range.End.Byte-open[last].Range.End.Byte > maxString:
-			return refuse("String too long", fmt.Sprintf("The limit is %d KiB.", maxString>>10))
 		}
 	}
 	return nil
