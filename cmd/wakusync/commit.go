@@ -53,7 +53,7 @@ func (o *versionOptions) reportVersion(command *cobra.Command, id item.ID, r pub
 			done, would = "unchanged", "would leave unchanged"
 		}
 		fmt.Fprintln(out, verb(r, done, would), id)
-		fact := func(name, text string) { fmt.Fprintf(out, "  %-8s %s\n", name, text) }
+		fact := func(name, text string) { say(out, fmt.Sprintf("  %-8s ", name), text) }
 		fact("hash", r.Hash.String())
 		fact("size", human.Size(r.Size))
 		if r.Changed && !r.Previous.IsZero() {

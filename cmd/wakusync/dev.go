@@ -58,17 +58,18 @@ once, and show the bytes saved. Nothing is kept after it stops.`,
 func welcome(out io.Writer, s dev.Session) {
 	id, dir := s.Example.ID(), item.Printable(s.Dir)
 	fmt.Fprint(out, "An embedded Redis, a daemon and a publisher are running.\n\n")
+	sayf := func(format string, args ...any) { say(out, "", fmt.Sprintf(format, args...)) }
 	pager, next := "", "Add, change or delete a file in "+dir
 	switch {
 	case s.Sample != nil:
-		fmt.Fprintf(out, "Published the sample %s (%s): the daemon downloaded %s.\n", id, human.Size(s.Sample.Size), human.Size(s.Sample.Cold))
-		fmt.Fprintf(out, "Changed one price in it: the daemon downloaded %s, and saved %s bytes.\n",
+		sayf("Published the sample %s (%s): the daemon downloaded %s.", id, human.Size(s.Sample.Size), human.Size(s.Sample.Cold))
+		sayf("Changed one price in it: the daemon downloaded %s, and saved %s bytes.",
 			human.Size(s.Sample.Update), humanize.Comma(s.Sample.Size-s.Sample.Update))
 		pager, next = " | head -3", "Edit "+filepath.Join(dir, id.Name)
 	case s.Files == 0:
-		fmt.Fprintf(out, "%s has no files yet. One named %s would be the item %s.\n", dir, id.Name, id)
+		sayf("%s has no files yet. One named %s would be the item %s.", dir, id.Name, id)
 	default:
-		fmt.Fprintf(out, "Publishing %s (%s) from %s as %s/NAME.\n", english.Plural(s.Files, "file", ""), human.Size(s.Bytes), dir, s.Namespace)
+		sayf("Publishing %s (%s) from %s as %s/NAME.", english.Plural(s.Files, "file", ""), human.Size(s.Bytes), dir, s.Namespace)
 	}
 	fmt.Fprintf(out, `
 In a second terminal:
@@ -80,8 +81,8 @@ In a second terminal:
   wakusync status
   wakusync history %[6]s
 
-%[7]s to publish again. Ctrl-C stops.
-`, shellWord(s.Socket), shellWord("http://localhost/v1/bodies/"+s.Example.Path), pager, shellWord(s.Redis), pathLine(), shellWord(id.String()), next)
+`, shellWord(s.Socket), shellWord("http://localhost/v1/bodies/"+s.Example.Path), pager, shellWord(s.Redis), pathLine(), shellWord(id.String()))
+	sayf("%s to publish again. Ctrl-C stops.", next)
 }
 
 // pathLine puts this binary on the PATH if it was started by its path, as `go run` does.

@@ -187,7 +187,7 @@ func (rs *remarks) add(replica, text string) {
 
 func (rs remarks) write(out io.Writer) {
 	for _, r := range rs {
-		say(out, "  ", strings.Join(r.replicas, ", ")+": "+r.text)
+		say(out, "  ! ", strings.Join(r.replicas, ", ")+": "+r.text)
 	}
 }
 

@@ -26,7 +26,7 @@ public key. Give the file to --sign, and the public key to trusted_keys.`,
 			if s.json {
 				return writeJSON(command.OutOrStdout(), map[string]string{"file": args[0], "public_key": secret.FormatPublic(key)})
 			}
-			fmt.Fprintf(command.ErrOrStderr(), "Wrote the private key to %s. Daemons need only the public key, in trusted_keys.\n", item.Printable(args[0]))
+			say(command.ErrOrStderr(), "", "Wrote the private key to "+item.Printable(args[0])+". Daemons need only the public key, in trusted_keys.")
 			_, err = fmt.Fprintln(command.OutOrStdout(), secret.FormatPublic(key))
 			return err
 		},
