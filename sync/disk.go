@@ -12,7 +12,8 @@ import (
 const (
 	// saveRetry is the pause after the disk has refused a write.
 	saveRetry = 5 * time.Second
-	// breather is how long the write of a large body waits, so that readers who wake at the swap go first.
+	// Readers who wake at a swap go first: every write waits headStart, and that of a large body a breather.
+	headStart    = time.Millisecond
 	breather     = time.Second
 	breatherFrom = 16 << 20
 )
@@ -55,6 +56,7 @@ func (r *Replica) keepSaving(ctx context.Context) {
 	for ctx.Err() == nil {
 		select {
 		case <-r.disk.wake:
+			_ = clock.Sleep(ctx, headStart)
 		case <-confirming:
 			r.saveConfirmations()
 			confirming = time.After(time.Second + time.Duration(len(r.disk.saved))*time.Millisecond)

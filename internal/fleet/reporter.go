@@ -29,6 +29,8 @@ const (
 	Overdue = heartbeat + 2*time.Second
 	// writeGap is the least time between writes, so that a burst of changes shares them.
 	writeGap = 5 * time.Millisecond
+	// headStart lets the readers who wake at a swap have the cores before its report does.
+	headStart = time.Millisecond
 	// deniedPause is how long a daemon that may not report waits before it tries again.
 	deniedPause = time.Minute
 )
@@ -137,6 +139,7 @@ func (r *Reporter) watch(ctx context.Context) (changes <-chan []item.ID, stop fu
 	watching.Go(func() {
 		defer watcher.Close()
 		for ids, err := watcher.Next(ctx); err == nil; ids, err = watcher.Next(ctx) {
+			_ = clock.Sleep(ctx, headStart)
 			select {
 			case batches <- ids:
 			case <-ctx.Done():
