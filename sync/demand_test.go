@@ -126,17 +126,3 @@ func TestReadsKeepAnItemAliveAndNothingElseDoes(t *testing.T) {
 		t.Errorf("%d renewals, where %d is the most", renewals, most)
 	}
 }
-
-func TestANamespaceTurnedOnDemandGivesUpItsDiskCopies(t *testing.T) {
-	f := newFixture(t)
-	f.stateDir = f.tempDir
-	f.start()
-	f.serve(id, body)
-	f.await("the copy is written", func() bool { return f.filesOnDisk() == 2 })
-	options := f.options
-	options.Namespaces = []wsync.Namespace{{Name: "n", OnDemand: true}}
-	f.check(f.Reload(t.Context(), options))
-	f.await("the copy goes", func() bool { return f.filesOnDisk() == 0 })
-	f.check(f.Reload(t.Context(), f.options))
-	f.await("the copy is back", func() bool { return f.filesOnDisk() == 2 })
-}

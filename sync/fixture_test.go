@@ -47,6 +47,7 @@ type fixture struct {
 	link     *redistest.Proxy
 	redis    *cache.Client
 	rules    publisher.Rules
+	request  publisher.Request
 	options  wsync.Options
 	ns       *wsync.Namespace // in options
 	stateDir string           // set it to tempDir for a disk copy
@@ -121,13 +122,13 @@ func (f *fixture) publisher() *publisher.Publisher { return publisher.New(f.redi
 
 func (f *fixture) publish(id item.ID, body []byte) {
 	f.t.Helper()
-	_, err := f.publisher().Publish(f.t.Context(), id, store.Borrow(body), publisher.Request{})
+	_, err := f.publisher().Publish(f.t.Context(), id, store.Borrow(body), f.request)
 	f.check(err)
 }
 
 func (f *fixture) remove(id item.ID) {
 	f.t.Helper()
-	_, err := f.publisher().Remove(f.t.Context(), id, publisher.Request{})
+	_, err := f.publisher().Remove(f.t.Context(), id, f.request)
 	f.check(err)
 }
 

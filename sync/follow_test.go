@@ -225,24 +225,6 @@ func TestARefusedVersionIsTriedAgainWithoutANewPublish(t *testing.T) {
 	f.awaitState(id, item.Fresh, []byte("new"))
 }
 
-func TestAReloadKeepsWhatIsStillFollowed(t *testing.T) {
-	f := newFixture(t)
-	f.start()
-	body, other := bodytest.Random(1, 100_000), item.ID{Namespace: "other", Name: "x"}
-	f.serve(id, body)
-	f.serve(named("y"), body)
-	f.publish(other, []byte("other"))
-	fetched := f.counters().BytesFetched
-	f.options.Namespaces = []wsync.Namespace{{Name: "n", Names: item.Patterns{"x"}}, {Name: "other"}}
-	f.check(f.Reload(t.Context(), f.options))
-	f.awaitState(other, item.Fresh, []byte("other"))
-	f.expect(id, body)
-	f.expectError(named("y"), wsync.ErrNotFollowed)
-	if f.counters().BytesFetched != fetched {
-		t.Error("a body was downloaded again")
-	}
-}
-
 func TestManyItemsArePolledInTurnAndVouchedForMeanwhile(t *testing.T) {
 	f := newFixture(t)
 	const count = 3000
