@@ -46,6 +46,7 @@ func (c *claims) has(name string) bool {
 }
 
 // take claims an item's path unless something else is there, and makes the directories above it.
+// A new claim may stand even after an error.
 func (c *claims) take(name string) error {
 	file := FileName(name)
 	if err := c.checkParents(file); err != nil {
@@ -62,7 +63,7 @@ func (c *claims) take(name string) error {
 	}
 	if !c.has(name) {
 		if err := c.records.Set(name, claim{c.reserve(file)}); err != nil {
-			return errors.Join(err, c.release(name))
+			return err
 		}
 	}
 	c.mu.Lock()

@@ -72,9 +72,6 @@ func (m *Mirror) Put(ctx context.Context, name string, body *store.Body) error {
 
 func (m *Mirror) put(ctx context.Context, name string, body *store.Body) (err error) {
 	fresh := !m.Owns(name)
-	if err := m.claims.take(name); err != nil {
-		return err
-	}
 	staged, tree := tmpDir+"/"+rand.Text(), newTree(name, body.Hash())
 	defer func() {
 		if err == nil {
@@ -85,6 +82,9 @@ func (m *Mirror) put(ctx context.Context, name string, body *store.Body) (err er
 			_ = m.claims.release(name)
 		}
 	}()
+	if err := m.claims.take(name); err != nil {
+		return err
+	}
 	if m.unpack {
 		if err = m.writeTree(ctx, staged, tree, body); err == nil {
 			err = m.root.Symlink(linkTo(name, tree), staged)
