@@ -28,6 +28,8 @@ type Entry struct {
 	// Origin is the order at which these bytes were first published. A rollback inherits it.
 	Origin    uint64
 	Publisher string
+	// Namespace is the one it was published in. The key does not tell, since both parts of an ID may hold colons.
+	Namespace string
 	// Snapshot leads here from nothing, and Patch from the entry before. Either may be zero.
 	Snapshot Blob
 	Patch    Blob
@@ -82,7 +84,7 @@ func (x Index) encode() []byte {
 	out = binary.AppendUvarint(append(out, newest.Hash[:]...), uint64(len(x)))
 	for _, entry := range x {
 		out = binary.AppendUvarint(appendVersion(out, entry.Version), entry.Origin)
-		out = appendText(out, entry.Publisher)
+		out = appendText(appendText(out, entry.Publisher), entry.Namespace)
 		for _, blob := range []Blob{entry.Snapshot, entry.Patch} {
 			if out = binary.AppendUvarint(out, uint64(blob.Size)); !blob.IsZero() {
 				out = append(out, blob.ID[:]...)
@@ -117,7 +119,7 @@ func decodeIndex(data []byte) (Index, error) {
 	x := make(Index, count)
 	for i := range x {
 		entry := &x[i]
-		entry.Version, entry.Origin, entry.Publisher = d.version(), uint64(d.number()), d.text()
+		entry.Version, entry.Origin, entry.Publisher, entry.Namespace = d.version(), uint64(d.number()), d.text(), d.text()
 		for _, blob := range []*Blob{&entry.Snapshot, &entry.Patch} {
 			if blob.Size = d.number(); !blob.IsZero() {
 				copy(blob.ID[:], d.take(int64(len(blob.ID))))

@@ -161,6 +161,7 @@ func (d *draft) upload(ctx context.Context, base, target *store.Body, limit int6
 
 // finish appends the new version to the index, with a snapshot if it needs one, and drops what is no longer kept.
 func (d *draft) finish(ctx context.Context) (_ plan, err error) {
+	d.next.Namespace = d.state.ID.Namespace
 	d.seal(&d.next.Version, d.state)
 	if d.next.Origin == 0 {
 		d.next.Origin = d.next.Order
