@@ -1,4 +1,3 @@
-# Untried: this image has not been built or run.
 FROM docker.io/library/golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
