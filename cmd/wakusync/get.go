@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -77,9 +78,12 @@ func runGet(command *cobra.Command, s *settings, o getOptions, name string) erro
 	out := command.OutOrStdout()
 	switch {
 	case isStdout(o.output), o.output == "" && !s.json && !isTerminal(os.Stdout):
-		_, err = io.Copy(out, body)
+		err = interruptibly(command.Context(), func() error {
+			_, err := io.Copy(out, body)
+			return err
+		})
 	case o.output != "":
-		err = replaceFile(o.output, body)
+		err = replaceFile(command.Context(), o.output, body)
 	case !s.json:
 		err = showText(out, body)
 	}
@@ -87,6 +91,18 @@ func runGet(command *cobra.Command, s *settings, o getOptions, name string) erro
 		return err
 	}
 	return writeJSON(out, gotten{client.LabelOf(id), info.Hash, info.Size, info.ContentType, info.State, info.Age.Seconds()})
+}
+
+// interruptibly abandons write when ctx ends: a pipe that nobody reads would block it for ever.
+func interruptibly(ctx context.Context, write func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- write() }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // isStdout also knows /dev/stdout, which must not be replaced when it is a file that the shell appends to.
@@ -114,19 +130,21 @@ func showText(out io.Writer, body io.Reader) error {
 }
 
 // replaceFile keeps the file's mode, and a symbolic link to it. A device or a pipe is written to, not replaced.
-func replaceFile(path string, body io.Reader) (err error) {
+func replaceFile(ctx context.Context, path string, body io.Reader) (err error) {
 	defer func() {
 		if pathError := new(fs.PathError); errors.As(err, &pathError) {
 			err = fmt.Errorf("write %s: %w", path, pathError.Err) // not the name of the temporary file
 		}
 	}()
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		device, err := os.OpenFile(path, os.O_WRONLY, 0)
-		if err != nil {
-			return err
-		}
-		_, err = io.Copy(device, body)
-		return errors.Join(err, device.Close())
+		return interruptibly(ctx, func() error {
+			device, err := os.OpenFile(path, os.O_WRONLY, 0)
+			if err != nil {
+				return err
+			}
+			_, err = io.Copy(device, body)
+			return errors.Join(err, device.Close())
+		})
 	}
 	target, err := filepath.EvalSymlinks(path)
 	if err != nil {

@@ -75,6 +75,17 @@ func TestGetOutlastsAConsumerThatStalls(t *testing.T) {
 	}
 }
 
+func TestGetIsInterruptedWhileNobodyReadsItsOutput(t *testing.T) {
+	d := servertest.Start(t, servertest.Options{})
+	d.Publish(servertest.City, servertest.Body(1, 1000))
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	out := &stalledWriter{resume: func() { interrupt(); <-t.Context().Done() }}
+	if err := runAgainst(ctx, d, out, "get", "geo/city", "-o", "-"); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestReadingCommandsTellFailuresApartByExitCode(t *testing.T) {
 	d := servertest.Start(t, servertest.Options{Required: []string{"main"}})
 	want := func(code int, cause string, args ...string) {
@@ -113,11 +124,11 @@ func TestAFileIsReplacedWholeOrNotAtAll(t *testing.T) {
 		}
 	}
 	cut := io.MultiReader(strings.NewReader("half"), iotest.ErrReader(io.ErrUnexpectedEOF))
-	if err := replaceFile(link, cut); !errors.Is(err, io.ErrUnexpectedEOF) {
+	if err := replaceFile(t.Context(), link, cut); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("got %v", err)
 	}
 	want("old")
-	servertest.Check(t, replaceFile(link, strings.NewReader("new")))
+	servertest.Check(t, replaceFile(t.Context(), link, strings.NewReader("new")))
 	want("new")
 }
 
@@ -127,7 +138,7 @@ func TestAPipeIsWrittenToAndNotReplaced(t *testing.T) {
 	pipe, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	servertest.Check(t, err)
 	defer pipe.Close()
-	servertest.Check(t, replaceFile(path, strings.NewReader("body")))
+	servertest.Check(t, replaceFile(t.Context(), path, strings.NewReader("body")))
 	if got, err := io.ReadAll(pipe); err != nil || string(got) != "body" {
 		t.Errorf("got %q, %v", got, err)
 	}
