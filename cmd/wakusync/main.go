@@ -2,11 +2,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"os/signal"
-	"strings"
+	"regexp"
 	"syscall"
 
 	"github.com/wakusync/wakusync/cache"
@@ -25,12 +26,18 @@ const (
 	exitNotMet    = 5
 )
 
-var oneLine = strings.NewReplacer("\n\n", " ", "\n\t", " ", "\n", " ")
+var (
+	lineBreak = regexp.MustCompile(`\n\s*`)
+	// credentials are those of a Redis URL that was given in the wrong place, and so is quoted as a bad argument.
+	credentials = regexp.MustCompile(`(rediss?://)\S*@`)
+)
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := newRoot().run(ctx); err != nil {
+	r, out := newRoot(), &stdout{File: os.Stdout}
+	r.SetOut(out)
+	if err := cmp.Or(r.run(ctx), out.failure()); err != nil {
 		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 			err = errors.New("interrupted")
 		}
@@ -39,8 +46,10 @@ func main() {
 	}
 }
 
-// errorText is an error as one line that is safe for a terminal.
-func errorText(err error) string { return item.Printable(oneLine.Replace(err.Error())) }
+// errorText is an error as one line that is safe for a terminal and a log.
+func errorText(err error) string {
+	return item.Printable(credentials.ReplaceAllString(lineBreak.ReplaceAllString(err.Error(), " "), "${1}***@"))
+}
 
 // exitError gives an error an exit code of its own.
 type exitError struct {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
 	"unicode/utf16"
@@ -18,6 +19,25 @@ import (
 
 	"github.com/wakusync/wakusync/item"
 )
+
+// stdout remembers a write that failed, so that no command succeeds with part of its output lost.
+type stdout struct {
+	*os.File
+	failed atomic.Value
+}
+
+func (s *stdout) Write(p []byte) (int, error) {
+	n, err := s.File.Write(p)
+	if err != nil {
+		s.failed.CompareAndSwap(nil, err)
+	}
+	return n, err
+}
+
+func (s *stdout) failure() error {
+	err, _ := s.failed.Load().(error)
+	return err
+}
 
 // writeJSON writes one value on one line, with all that a terminal would not show faithfully escaped.
 func writeJSON[T any](out io.Writer, value T) error {
@@ -82,7 +102,7 @@ func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
 // terminalWidth is 0 unless out is a terminal that knows its width.
 func terminalWidth(out io.Writer) int {
-	if file, ok := out.(*os.File); ok {
+	if file, ok := out.(interface{ Fd() uintptr }); ok {
 		if width, _, err := term.GetSize(int(file.Fd())); err == nil {
 			return width
 		}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -60,7 +61,7 @@ func (r *root) run(ctx context.Context) error {
 		if command.Name() == "help" {
 			command = r.Command
 		}
-		return usage(fmt.Errorf("%w (see `%s --help`)", err, command.CommandPath()))
+		return usage(fmt.Errorf("%s (see `%s --help`)", strings.TrimSpace(err.Error()), command.CommandPath()))
 	}
 	return err
 }
