@@ -1,6 +1,7 @@
 package sync
 
 import (
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -118,6 +119,16 @@ func (e *entry) state() item.State {
 		return item.Lost
 	}
 	return item.Fresh
+}
+
+// withheld is the error for a version that may no longer be served. It says why Redis, if it answers, does not confirm it.
+func (e *entry) withheld(refusal error) error {
+	if state := e.state(); state == item.Rejected {
+		refusal = fmt.Errorf("%w; the version in Redis was refused: %s", refusal, e.trouble.err.Error())
+	} else if state == item.Lost {
+		refusal = fmt.Errorf("%w; Redis has lost it, so publish it again", refusal)
+	}
+	return unavailable(e.id(), refusal)
 }
 
 // face is all that watchers can see change.

@@ -30,7 +30,7 @@ func (r *Replica) Ready() error {
 				return fmt.Errorf("%s is not held: %s", e.id(), cmp.Or(r.describe(e, now).Error, "it is "+string(e.state())))
 			}
 			if err := ns.refusal(&e.holding, e.stale, now); e.body != nil && err != nil {
-				return unavailable(e.id(), err)
+				return e.withheld(err)
 			}
 		}
 	}

@@ -88,7 +88,7 @@ func (r *Replica) Held(id item.ID) *store.Body {
 func (r *Replica) serve(e *entry, unanswered bool, now time.Time) (reading Reading, renew bool, err error) {
 	e.lastRead.Store(now.UnixNano())
 	if err := e.ns.refusal(&e.holding, unanswered || e.stale || r.link.down != nil, now); err != nil {
-		return Reading{}, false, unavailable(e.id(), err)
+		return Reading{}, false, e.withheld(err)
 	}
 	renew = e.ns.TimeToIdle > 0 && !e.wantsRenewal.Load() && !e.wantsRenewal.Swap(true)
 	return Reading{e.body.Retain(), e.state(), e.version.ContentType, e.confirmed}, renew, nil
