@@ -111,6 +111,12 @@ func (r *Replica) distrust(ns *namespace, keys []ed25519.PublicKey) {
 
 // reconcile brings the entries of a namespace in line with its new rules. flipped says that OnDemand has changed.
 func (r *Replica) reconcile(ns *namespace, flipped bool) {
+	named := make(map[string]bool)
+	if !ns.OnDemand {
+		for _, name := range ns.Names.Exact() {
+			named[name] = true
+		}
+	}
 	for e := range ns.sweep(r.pause) {
 		if flipped {
 			r.disk.mark(e.id())
@@ -125,13 +131,11 @@ func (r *Replica) reconcile(ns *namespace, flipped bool) {
 		if e.trouble != nil {
 			e.trouble.retryAt = time.Time{}
 		}
-		e.named = false
+		e.named = named[e.name] // in one step, since Ready looks during the pauses
 	}
-	if !ns.OnDemand {
-		for _, name := range ns.Names.Exact() {
-			if e, err := r.entryFor(ns, name); err == nil {
-				e.named = true
-			}
+	for name := range named {
+		if e, err := r.entryFor(ns, name); err == nil {
+			e.named = true
 		}
 	}
 }
