@@ -48,7 +48,13 @@ var earlierReasons = map[verdict]string{
 }
 
 func (f *Feed) write(ctx context.Context, w *watched, body *store.Body, request publisher.Request, kind Kind) error {
-	result, err := f.publisher.Publish(ctx, w.id, body, request)
+	writer := f.publisher
+	if kind == Restored {
+		rules := f.rules
+		rules.MaxSizeChange = 0 // these bytes have passed it once
+		writer = publisher.New(f.redis, rules)
+	}
+	result, err := writer.Publish(ctx, w.id, body, request)
 	if err == nil {
 		w.memory, w.stamp = memory{hash: body.Hash(), order: result.Order}, cache.Stamp{}
 		f.report(Event{Kind: kind, ID: w.id, Result: result})
@@ -124,7 +130,6 @@ func (f *Feed) restore(ctx context.Context, w *watched, policy cache.Policy) err
 		if body.Hash() != w.hash {
 			return f.write(ctx, w, body, request, Published)
 		}
-		request.Force = true // these bytes have passed max_size_change once
 		return f.write(ctx, w, body, request, Restored)
 	}))
 }

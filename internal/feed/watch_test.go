@@ -2,6 +2,7 @@ package feed
 
 import (
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"os"
 	"runtime"
@@ -111,6 +112,27 @@ func TestWhatRedisLosesIsPutBack(t *testing.T) {
 		s.want("restored a")
 		s.holds("a", "new")
 	}
+}
+
+func TestPuttingBackIgnoresMaxSizeChangeButNotASignature(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "--maxmemory-policy", "allkeys-lru")
+	s.rules.MaxSizeChange = 0.5
+	s.watch(false)
+	s.publishes("a", "1234")
+	s.server.Do("SAVE")
+	s.publishes("a", "123456")
+	s.publishes("a", "123456789")
+	s.server.Do("DEBUG", "RELOAD", "NOSAVE")
+	s.want("restored a")
+
+	signing := s.rules
+	signing.Key = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+	_, err := publisher.New(s.redis, signing).Publish(t.Context(), id("a"), store.Borrow([]byte("123456789")), publisher.Request{})
+	must(t, err)
+	s.server.Do("DEL", redistest.HashedKey(id("a")))
+	s.want("failed a")
+	s.holds("a", "")
 }
 
 func TestSomeonesDecisionStandsUntilTheFileChanges(t *testing.T) {
