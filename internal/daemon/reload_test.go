@@ -1,0 +1,53 @@
+package daemon
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/wakusync/wakusync/internal/config"
+	wsync "github.com/wakusync/wakusync/sync"
+)
+
+func TestDeliveryIsTriedAgainOnlyAfterAFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		check := func(err error) {
+			t.Helper()
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		passRetries := func() {
+			time.Sleep(5 * deliverAgainAfter / 2)
+			synctest.Wait()
+		}
+		var log strings.Builder
+		replica, err := wsync.New(wsync.Options{}, nil, hclog.NewNullLogger())
+		check(err)
+		d := &daemon{Options: Options{Log: hclog.New(&hclog.LoggerOptions{Output: &log})}, replica: replica}
+		dir := filepath.Join(t.TempDir(), "mirror")
+		check(os.WriteFile(dir, []byte("in the way"), 0o600))
+		mirrored := []config.Namespace{{Name: "n", MirrorDir: dir, MirrorMode: 0o600}}
+
+		idle := new(config.Config)
+		defer d.startDelivering(t.Context(), idle)()
+		synctest.Wait()
+		idle.Namespaces = mirrored // on which another run would fail
+		if passRetries(); log.Len() > 0 {
+			t.Fatalf("it ran again after it had found nothing to deliver:\n%s", &log)
+		}
+
+		defer d.startDelivering(t.Context(), &config.Config{Namespaces: mirrored})()
+		passRetries()
+		check(os.Remove(dir))
+		passRetries()
+		if _, err := os.ReadDir(dir); err != nil || strings.Count(log.String(), "cannot deliver") != 1 {
+			t.Errorf("the mirror: %v; the log:\n%s", err, &log)
+		}
+	})
+}
