@@ -139,7 +139,7 @@ func (f *Feed) Prune(ctx context.Context, items []item.ID, files []source.File) 
 }
 
 func (f *Feed) remove(ctx context.Context, id item.ID) error {
-	result, err := f.publisher.Remove(ctx, id, publisher.Request{DryRun: f.request.DryRun})
+	result, err := f.publisher.Remove(ctx, id, publisher.Request{DryRun: f.request.DryRun, Force: f.request.Force})
 	if err == nil {
 		f.report(Event{Kind: Removed, ID: id, Result: result})
 	}

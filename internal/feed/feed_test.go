@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"os"
@@ -150,6 +151,23 @@ func TestPruneRemovesWhatHasNoFile(t *testing.T) {
 		s.holds("old", run.left)
 		s.holds("kept", "1")
 	}
+}
+
+func TestPruneWithoutAKeyRemovesASignedItemOnlyIfForced(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.rules.Key = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+	s.write("old", "1")
+	must(t, s.feed().Each(t.Context(), "site", s.files()))
+	s.rules.Key = nil
+	prune := func() error { return s.feed().Prune(t.Context(), []item.ID{id("old")}, []source.File{{Name: "other"}}) }
+	if err := prune(); err == nil || !strings.Contains(err.Error(), "--force") {
+		t.Errorf("got %v", err)
+	}
+	s.holds("old", "1")
+	s.request.Force = true
+	must(t, prune())
+	s.holds("old", "")
 }
 
 // BenchmarkEach publishes 1,000 new files of 1 KiB, and reports how many
