@@ -31,10 +31,15 @@ func TestServeExpiredHoldsBeforeASilentLinkIsNoticed(t *testing.T) {
 	f.options.Redis.Timeout, f.options.PollInterval = time.Hour, never
 	f.ns.ServeExpired = time.Hour
 	f.start()
-	f.serve(id, body)
-	f.server.Do("PEXPIRE", key, "2000")
-	f.settle(id)
-	f.link.Silence()
+	f.await("the link goes silent before the TTL runs out", func() bool {
+		f.link.Restore()
+		f.publish(id, body)
+		f.server.Do("PEXPIRE", key, "1000")
+		f.settle(id)
+		f.link.Silence()
+		left := time.Until(f.Item(id).Deadline)
+		return left > 0 && left <= time.Second
+	})
 	f.await("the TTL runs out", func() bool { return time.Now().After(f.Item(id).Deadline) })
 	f.expect(id, body)
 }
