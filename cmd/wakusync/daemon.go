@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -11,6 +12,7 @@ import (
 	"github.com/wakusync/wakusync/internal/config"
 	"github.com/wakusync/wakusync/internal/daemon"
 	"github.com/wakusync/wakusync/internal/setup"
+	"github.com/wakusync/wakusync/item"
 )
 
 type daemonOptions struct {
@@ -53,6 +55,11 @@ func (o *daemonOptions) load() (*config.Config, error) {
 }
 
 func (o *daemonOptions) run(command *cobra.Command, _ []string) error {
+	for _, name := range o.follow {
+		if err := item.CheckNamespace(name); err != nil {
+			return usage(fmt.Errorf("--follow takes a namespace: %w; to follow only some names, set names in a config file", err))
+		}
+	}
 	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
 	// Serving goes on when the log's reader has gone. signal.Ignore would be inherited by hooks.

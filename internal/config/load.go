@@ -61,7 +61,7 @@ type file struct {
 func parse(path string) (*file, error) {
 	source, err := secret.ReadText(path)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("read the config: %w", err)
 	}
 	abs, err := filepath.Abs(path)
 	if err != nil {
