@@ -16,9 +16,14 @@ const (
 	tiny = 48
 	// Strings up to small share encoders with small tables.
 	small = 64 << 10
+	// Up to brief, filling the pages of even those tables is most of the work.
+	brief = 4 << 10
 )
 
-var smallEncoders = sync.Pool{New: func() any { return newEncoder(zstd.SpeedDefault, small) }}
+var (
+	smallEncoders = sync.Pool{New: func() any { return newEncoder(zstd.SpeedDefault, small) }}
+	briefEncoders = sync.Pool{New: func() any { return newEncoder(zstd.SpeedFastest, brief) }}
+)
 
 func newEncoder(level zstd.EncoderLevel, window int) *zstd.Encoder {
 	z, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(level), zstd.WithWindowSize(window),
@@ -32,7 +37,7 @@ func newEncoder(level zstd.EncoderLevel, window int) *zstd.Encoder {
 
 // Encoder is the working memory for compressing. Its zero value is ready.
 type Encoder struct {
-	// Quick, set before the first use, halves the time for large strings at the price of a few percent.
+	// Quick, set before the first use, halves the time for large and for brief strings at the price of a few percent.
 	Quick bool
 	large *zstd.Encoder
 }
@@ -44,12 +49,15 @@ func (e *Encoder) Append(dst, src []byte) ([]byte, bool) {
 	switch {
 	case len(src) < tiny:
 		return dst, false
-	case len(src) <= small:
-		z = smallEncoders.Get().(*zstd.Encoder)
-		defer smallEncoders.Put(z)
 	case script.LooksRandom(src) && s2.EstimateBlockSize(src) < 0:
 		// Neither skew nor repeats, which both checks see at memory speed.
 		return dst, false
+	case len(src) <= brief && e.Quick:
+		z = briefEncoders.Get().(*zstd.Encoder)
+		defer briefEncoders.Put(z)
+	case len(src) <= small:
+		z = smallEncoders.Get().(*zstd.Encoder)
+		defer smallEncoders.Put(z)
 	default:
 		if e.large == nil {
 			level := zstd.SpeedBetterCompression
