@@ -11,7 +11,8 @@ import (
 var scale = section{"scale", "Ten times as much", `The large bodies are synthetic JSON lines, of which one in 500 changes. Only the smaller is under ` +
 	"`plain_body_limit`" + `,
 so only it is also uploaded whole. The publisher's memory is its resident size with its memfds, read every 10 ms. The items are files of
-1 KiB, and the replicas take the ` + "`compat`" + ` update.`, measureScale}
+1 KiB, and the replicas take the ` + "`compat`" + ` update. A virtual machine that hands free memory back to its host pays to touch it
+again, which slows the larger body most.`, measureScale}
 
 func measureScale(l *lab) {
 	table := l.Table("Each cost at the scale named, and at ten times that:", "Cost", "At that scale", "At ten times", "Ratio")
