@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -88,7 +87,7 @@ func (k *checker) checkDeployment(d cache.Deployment, address string) bool {
 	} else {
 		k.ok("redis", "%s %s answers at %s", d.Product, d.Version, address)
 	}
-	if u, err := url.Parse(k.config.Redis.URL); err == nil && u.Query().Has("skip_verify") {
+	if u, err := setup.Redis(k.config).ParseURL(); err == nil && u.Query().Has("skip_verify") {
 		k.add(Warning, "tls", "skip_verify accepts any certificate", "leave it out, and name your authority with ca_file")
 	}
 	replicas := 0

@@ -3,8 +3,6 @@ package setup
 import (
 	"context"
 	"errors"
-	"net/url"
-	"strings"
 	"sync"
 	"time"
 
@@ -25,14 +23,14 @@ func DialToWrite(ctx context.Context, c *config.Config, service bool, waiting fu
 			err = backoff.Permanent(err)
 		}
 		return redis, err
-	}, backoff.WithContext(redials(c.Redis.URL, service), ctx), func(err error, _ time.Duration) {
+	}, backoff.WithContext(redials(Redis(c), service), ctx), func(err error, _ time.Duration) {
 		told.Do(func() { waiting(err) })
 	})
 }
 
-func redials(address string, service bool) backoff.BackOff {
+func redials(options cache.Options, service bool) backoff.BackOff {
 	pauses := backoff.NewExponentialBackOff(backoff.WithMaxInterval(2*time.Second), backoff.WithMaxElapsedTime(publisher.FailoverPatience))
-	parsed, err := url.Parse(strings.TrimSpace(address))
+	parsed, err := options.ParseURL()
 	switch {
 	case service:
 		pauses.MaxElapsedTime = 0
