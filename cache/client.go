@@ -16,6 +16,7 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/wakusync/wakusync/internal/clock"
 	"github.com/wakusync/wakusync/item"
 )
 
@@ -113,27 +114,7 @@ func (c *Client) Close() {
 
 // connect is rueidis.NewClient, which takes no context, made to return when ctx ends.
 func connect(ctx context.Context, option rueidis.ClientOption) (rueidis.Client, error) {
-	type dialled struct {
-		client rueidis.Client
-		err    error
-	}
-	done := make(chan dialled)
-	go func() {
-		client, err := rueidis.NewClient(option)
-		select {
-		case done <- dialled{client, err}:
-		case <-ctx.Done():
-			if err == nil {
-				client.Close()
-			}
-		}
-	}()
-	select {
-	case result := <-done:
-		return result.client, result.err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+	return clock.Await(ctx, func() (rueidis.Client, error) { return rueidis.NewClient(option) }, rueidis.Client.Close)
 }
 
 // lazyClient connects when it is first needed.

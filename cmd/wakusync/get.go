@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wakusync/wakusync/client"
+	"github.com/wakusync/wakusync/internal/clock"
 	"github.com/wakusync/wakusync/item"
 )
 
@@ -78,10 +79,8 @@ func runGet(command *cobra.Command, s *settings, o getOptions, name string) erro
 	out := command.OutOrStdout()
 	switch {
 	case isStdout(o.output), o.output == "" && !s.json && !isTerminal(os.Stdout):
-		err = interruptibly(command.Context(), func() error {
-			_, err := io.Copy(out, body)
-			return err
-		})
+		// A pipe that nobody reads would block it for ever.
+		_, err = clock.Await(command.Context(), func() (int64, error) { return io.Copy(out, body) }, nil)
 	case o.output != "":
 		err = replaceFile(command.Context(), o.output, body)
 	case !s.json:
@@ -91,18 +90,6 @@ func runGet(command *cobra.Command, s *settings, o getOptions, name string) erro
 		return err
 	}
 	return writeJSON(out, gotten{client.LabelOf(id), info.Hash, info.Size, info.ContentType, info.State, info.Age.Seconds()})
-}
-
-// interruptibly abandons write when ctx ends: a pipe that nobody reads would block it for ever.
-func interruptibly(ctx context.Context, write func() error) error {
-	done := make(chan error, 1)
-	go func() { done <- write() }()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // isStdout also knows /dev/stdout, which must not be replaced when it is a file that the shell appends to.
@@ -137,14 +124,15 @@ func replaceFile(ctx context.Context, path string, body io.Reader) (err error) {
 		}
 	}()
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return interruptibly(ctx, func() error {
+		_, err := clock.Await(ctx, func() (int64, error) {
 			device, err := os.OpenFile(path, os.O_WRONLY, 0)
 			if err != nil {
-				return err
+				return 0, err
 			}
-			_, err = io.Copy(device, body)
-			return errors.Join(err, device.Close())
-		})
+			n, err := io.Copy(device, body)
+			return n, errors.Join(err, device.Close())
+		}, nil)
+		return err
 	}
 	target, err := filepath.EvalSymlinks(path)
 	if err != nil {

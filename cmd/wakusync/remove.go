@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/wakusync/wakusync/cache"
 	"github.com/wakusync/wakusync/client"
+	"github.com/wakusync/wakusync/internal/clock"
 	"github.com/wakusync/wakusync/internal/fleet"
 	"github.com/wakusync/wakusync/item"
 )
@@ -145,20 +147,11 @@ func (o *removeOptions) confirm(ctx context.Context, out io.Writer, ids []item.I
 	}
 	writeNames(out, "about to remove", ids)
 	fmt.Fprint(out, "Remove them from Redis and every replica? [y/N] ")
-	answer := make(chan string, 1)
-	go func() { // a read of the terminal cannot be cancelled; it ends with the process
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case line := <-answer:
-		if line != "y" && line != "yes" {
-			return errors.New("nothing was removed")
-		}
-		return nil
+	line, _ := clock.Await(ctx, func() (string, error) { return bufio.NewReader(os.Stdin).ReadString('\n') }, nil)
+	if answer := strings.ToLower(strings.TrimSpace(line)); answer != "y" && answer != "yes" {
+		return cmp.Or(ctx.Err(), errors.New("nothing was removed"))
 	}
+	return nil
 }
 
 func writeNames(out io.Writer, action string, ids []item.ID) {

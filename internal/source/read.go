@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakusync/wakusync/internal/bundle"
+	"github.com/wakusync/wakusync/internal/clock"
 	"github.com/wakusync/wakusync/internal/human"
 	"github.com/wakusync/wakusync/item"
 	"github.com/wakusync/wakusync/store"
@@ -167,23 +168,5 @@ func (r reader) tooLarge(what string) error {
 
 // interruptible returns when ctx ends, although a read of a pipe or a terminal cannot be made to.
 func interruptible(ctx context.Context, read func() (*store.Body, error)) (*store.Body, error) {
-	type result struct {
-		body *store.Body
-		err  error
-	}
-	done := make(chan result)
-	go func() {
-		body, err := read()
-		select {
-		case done <- result{body, err}:
-		case <-ctx.Done():
-			body.Release()
-		}
-	}()
-	select {
-	case r := <-done:
-		return r.body, r.err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+	return clock.Await(ctx, read, (*store.Body).Release)
 }
